@@ -1,0 +1,65 @@
+"""From the options to a ceiling on the prompt. The window, the input cap and the answer's room stay apart."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ._models import limits_of
+from ._options import WindowOptions
+
+_LEAST_RESERVE = 256
+
+
+class Budget(NamedTuple):
+    tokens: int
+    window: int | None
+    max_output: int | None
+
+    def left_for_answer(self, prompt: int) -> int | None:
+        if self.window is None:
+            return None
+        return min(self.window - prompt, self.max_output or self.window)
+
+    @property
+    def default_prompt_reserve(self) -> int:
+        """Room for a question and a system prompt, where the caller can show neither."""
+        return min(self.tokens // 4, max(_LEAST_RESERVE, self.tokens // 10))
+
+
+def resolve(options: WindowOptions) -> Budget:
+    model = options.get("model")
+    limits = limits_of(model) if model else None
+    window = options.get("context_window") or (limits.window if limits else None)
+    budget = _without_window(options) if window is None else _within(window, options)
+    if (options.get("reserve_prompt") or 0) >= budget:
+        raise ValueError(f"reserve_prompt={options['reserve_prompt']} leaves nothing of a budget of {budget}.")
+    return Budget(budget, window, limits.max_output if limits else None)
+
+
+def _without_window(options: WindowOptions) -> int:
+    unknown = f"The window of {options['model']!r} is not known. " if "model" in options else ""
+    for name in ("reserve_output", "window_share"):
+        if name in options:
+            raise ValueError(f"{unknown}{name} is taken from the model's window: pass context_window too.")
+    if not (max_tokens := options.get("max_tokens")):
+        raise ValueError(f"{unknown}Pass max_tokens, context_window or the name of a known model.")
+    return max_tokens
+
+
+def _within(window: int, options: WindowOptions) -> int:
+    limits = limits_of(options.get("model") or "")
+    # A window that the user states also overrules the table's input cap.
+    max_input = (limits and "context_window" not in options and limits.max_input) or window
+    max_tokens, reserve = options.get("max_tokens"), options.get("reserve_output")
+    if reserve is None:
+        # An explicit ceiling that leaves room for an answer is not lowered by a default.
+        is_explicit = max_tokens is not None and max_tokens < window
+        default = min(max(window // 5, _LEAST_RESERVE), limits.max_output if limits else window + 1)
+        reserve = 0 if is_explicit else default
+    budget = min(window - reserve, max_input, int(window * (options.get("window_share") or 1)))
+    if budget < 1:
+        raise ValueError(
+            f"A window of {window:,} tokens with {reserve:,} reserved for the answer leaves no room for "
+            "the prompt. Lower reserve_output, or raise context_window or window_share."
+        )
+    return min(budget, max_tokens or budget)

@@ -1,0 +1,201 @@
+"""Which positions of a history are sent, and which of their results are stubs.
+
+The rules, in order of precedence:
+
+1. The latest user message and the newest step stay, with the turn's opening step if that has reasoning.
+2. The first turns that were asked for stay, as far as there is room.
+3. Old tool results become stubs before any turn goes. The newest results are not old.
+4. Cuts fall on a grid over the running token sum, so that they hold still while the log grows.
+   The earliest that fits wins, on the coarsest of the nested grids that keeps the window half full.
+5. A cut falls between turns, and inside a turn only where that is needed to keep the window half full.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+
+from ._ledger import Ledger
+from ._steps import ASIDE, JOINED, TURN
+
+Span = tuple[int, int]
+
+GRID_SHARE = 0.4
+"""The distance between cuts, as a share of the budget."""
+RECENT_SHARE = 0.25
+"""How much of the room recent tool results may claim ahead of old turns."""
+
+
+class Cutter:
+    def __init__(self, ledger: Ledger, max_turns: int | None, first_turns: int) -> None:
+        self._ledger = ledger
+        self._marks = marks = ledger.marks
+        self._first_turns = first_turns
+        self.end = len(marks)
+        self.question = marks.rfind(TURN)
+        """The latest user message, or -1."""
+        self.newest = self.step_start(self.end - 1)
+        """Where the newest step starts."""
+        self.floor = self._floor(max_turns)
+        """Nothing before this is sent, bar the first turns."""
+        self.is_limited_by_turns = max_turns is not None
+        self.held = self._held()
+        """What stays of the running turn, before its newest step."""
+        self._newest_tokens = self.full((self.newest, self.end))
+        self.required = self.lean(*self.held) + self._newest_tokens
+
+    def full(self, *spans: Span) -> int:
+        sums = self._ledger.full
+        return sum(sums[stop] - sums[start] for start, stop in spans)
+
+    def lean(self, *spans: Span) -> int:
+        sums = self._ledger.lean
+        return sum(sums[stop] - sums[start] for start, stop in spans)
+
+    def uncut(self) -> list[Span]:
+        """What the limits on turns leave."""
+        head = self._head(lambda stop: True)
+        return [(0, head), (max(head, self.floor), self.end)]
+
+    def cut(self, room: int, budget: int) -> tuple[list[Span], int]:
+        """The spans to send within `room`, and the position before which their results are stubs."""
+        head = self._head(lambda stop: self.lean((0, stop)) <= room - self.required)
+        room -= self.lean((0, head))
+        step = budget * GRID_SHARE
+        cut = self._cut(max(head, self.floor), room, step)
+        stubs_before = self._stub_line(cut, room - self._least(cut), step / 2)
+        return [(0, head), *self._kept_before(cut), (cut, self.end)], stubs_before
+
+    def step_start(self, position: int) -> int:
+        while position > 0 and self._marks[position] in (JOINED, ASIDE):
+            position -= 1
+        return max(position, 0)
+
+    def step_at(self, position: int) -> Span:
+        return self.step_start(position), self._next_step(position + 1)
+
+    def _next_step(self, position: int) -> int:
+        while position < self.end and self._marks[position] in (JOINED, ASIDE):
+            position += 1
+        return position
+
+    def _floor(self, max_turns: int | None) -> int:
+        floor = 0
+        if max_turns is not None:
+            floor = self.question
+            while max_turns and floor > 0:
+                floor, max_turns = self._marks.rfind(TURN, 0, floor), max_turns - 1
+        if floor <= 0 and self._opens_broken():
+            floor = self._marks.find(TURN)
+        return max(floor, 0)
+
+    def _opens_broken(self) -> bool:
+        """Whether the log was cut in the middle of a step, so that what precedes its first turn is debris."""
+        return any(entry.omitted for entry in self._ledger.entries_in(0, 1))
+
+    def _head(self, fits: Callable[[int], bool]) -> int:
+        """Where the first turns end."""
+        head, stop = 0, self._marks.find(TURN)
+        for _ in range(self._first_turns):
+            stop = self._marks.find(TURN, stop + 1)
+            if stop < 0 or not fits(stop):
+                break
+            head = stop
+        return head
+
+    def _held(self) -> list[Span]:
+        if self.question < 0:
+            return []
+        asked = self.step_at(self.question)
+        held = {asked}
+        if asked[1] < self.newest:
+            opening = self.step_at(asked[1])
+            # Providers want the reasoning that opened the running turn back.
+            if any(entry.has_reasoning for entry in self._ledger.entries_in(*opening)):
+                held.add(opening)
+        if (aside := self._marks.rfind(ASIDE, self.question)) >= 0:
+            held.add(self.step_at(aside))
+        return sorted(span for span in held if span[0] < self.newest)
+
+    def _kept_before(self, cut: int) -> list[Span]:
+        """What a cut inside a turn keeps of that turn's start."""
+        if cut > self.question:
+            return [span for span in self.held if span[0] < cut]
+        turn = self._marks.rfind(TURN, 0, cut + 1)
+        return [self.step_at(turn)] if 0 <= turn < cut else []
+
+    def _least(self, cut: int) -> int:
+        """The tokens that a cut keeps when every old result is a stub."""
+        return self.lean(*self._kept_before(cut), (cut, self.newest)) + self._newest_tokens
+
+    def _saved(self, position: int) -> int:
+        """The running sum of what stubs save."""
+        return self._ledger.full[position] - self._ledger.lean[position]
+
+    def _cut(self, floor: int, room: int, step: float) -> int:
+        lean, newest = self._ledger.lean, self.newest
+        claim = self._recent_claim(room)
+
+        def size(cut: int) -> int:
+            return self._least(cut) + min(claim, self._saved(newest) - self._saved(cut))
+
+        def is_full_enough(cut: int) -> bool:
+            tokens = size(cut)
+            return tokens >= room / 2 and tokens - self.required >= (room - self.required) / 4
+
+        if size(floor) <= room:
+            return floor
+        # Everything up to `start` is known not to fit.
+        start = max(floor, bisect_left(lean, lean[newest] - room) - 1)
+        for snap in (self._next_turn, self._next_legal_step):
+            first = bisect_left(range(newest), True, min(start, newest), key=lambda at: size(snap(at)) <= room)
+            if is_full_enough(earliest := snap(first)):
+                points = _grid_points(lean[first - 1] if first else 0, step)
+                cuts = (snap(bisect_left(lean, point, first)) for point in points)
+                return next(filter(is_full_enough, cuts), earliest)
+        return earliest
+
+    def _next_turn(self, position: int) -> int:
+        if position <= self.question:
+            return self._marks.find(TURN, position)
+        return self._next_legal_step(position)
+
+    def _next_legal_step(self, position: int) -> int:
+        # Before the first turn there is no user message for the window to open on.
+        return self._next_step(min(max(position, self._marks.find(TURN)), self.newest))
+
+    def _recent_claim(self, room: int) -> int:
+        """The room that recent results claim beyond their stubs.
+
+        A claim runs out only as fast as later messages use room, so it never moves the cut back.
+        """
+        ledger, most = self._ledger, int(room * RECENT_SHARE)
+        full, lean = ledger.full, ledger.lean
+        claim, at = 0, bisect_left(lean, lean[self.newest] - room)
+        for entry in ledger.entries_in(at, self.end):
+            position = entry.position
+            saved = full[position + 1] - full[position] - lean[position + 1] + lean[position]
+            if saved <= most:
+                claim, at = min(most, max(0, claim - lean[position] + lean[at]) + saved), position
+        claim -= lean[self.end] - lean[at]
+        return max(0, claim - self._saved(self.end) + self._saved(self.newest))
+
+    def _stub_line(self, cut: int, spare: int, step: float) -> int:
+        """The earliest grid point from which results can be sent whole in `spare` tokens."""
+        newest, total = self.newest, self._saved(self.newest)
+
+        def reaching(saved: float) -> int:
+            return bisect_left(range(newest), saved, cut, key=self._saved)
+
+        earliest = reaching(total - spare)
+        if earliest == cut or total - self._saved(earliest) < spare / 2:
+            return earliest
+        lines = map(reaching, _grid_points(self._saved(earliest - 1), step))
+        return next((line for line in lines if total - self._saved(line) >= spare / 2), earliest)
+
+
+def _grid_points(after: int, step: float) -> Iterator[float]:
+    """The first point past `after` on each of the nested grids, coarsest first."""
+    while step >= 1:
+        yield (after // step + 1) * step
+        step /= 2

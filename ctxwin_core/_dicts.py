@@ -1,0 +1,91 @@
+"""The core's own format: OpenAI chat dicts, Responses items, Anthropic blocks and the SDKs' objects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ._blocks import as_mapping, edit_content, read_call, read_content, with_side_fields
+from ._message import Call, Edit, Message, role_named
+from ._snapshot import freeze
+
+_ADAPTERS = {"langchain_core": "ctxwin_langchain", "llama_index": "ctxwin_llamaindex"}
+
+
+class DictFormat:
+    def describe(self, message: Any) -> Message:
+        if not isinstance(message, dict) and (adapter := _ADAPTERS.get(_package_of(message))):
+            raise TypeError(f"it is a {type(message).__name__}; use {adapter} for these")
+        fields = as_mapping(message)
+        if "role" not in fields:
+            return _describe_item(fields)
+        role = role_named(fields["role"])
+        name = str(fields.get("name") or "")
+        if role == "assistant" and "parts" not in fields:
+            described = read_content(role, fields.get("content"), name=name, calls=read_calls(fields))
+            return with_side_fields(described, fields) if len(fields) > 2 else described
+        answers = str(fields.get("tool_call_id") or "") if role in ("tool", "function") else None
+        return read_content(role, fields["content"], answers=answers, name=name)
+
+    def edit(self, message: Any, edit: Edit) -> Any:
+        described, fields = self.describe(message), as_mapping(message)
+        if described.is_item and not described.is_result:
+            # An unanswered call that is an item of its own has nothing left but its note.
+            return {"role": "assistant", "content": described.edited(edit).bodies[-1].text}
+        key = "output" if described.is_item else "content"
+        copy = without_calls(fields, edit.dropped_calls)
+        copy[key] = edit_content(fields.get(key), described, edit)
+        return copy
+
+    def question(self, text: str) -> Any:
+        return {"role": "user", "content": text}
+
+    def export(self, messages: list[Any]) -> list[Any]:
+        return messages
+
+    def states(self, messages: Sequence[Any]) -> Iterable[object]:
+        return messages
+
+    def snapshot(self, message: Any) -> object:
+        return freeze(message)
+
+
+def read_calls(fields: Mapping[str, Any]) -> tuple[Call, ...]:
+    """The calls in OpenAI's `tool_calls` or legacy `function_call` field."""
+    if calls := fields.get("tool_calls"):
+        if not isinstance(calls, (list, tuple)):
+            raise TypeError(f"its tool_calls is {type(calls).__name__}, not a list")
+        return tuple(map(read_call, calls))
+    return (read_call(fields["function_call"]),) if fields.get("function_call") else ()
+
+
+def without_calls(fields: Mapping[str, Any], dropped: frozenset[int]) -> dict[str, Any]:
+    """A copy less some of the calls that `read_calls` gives. Providers refuse an empty list of them."""
+    copy = dict(fields)
+    if dropped:
+        copy.pop("function_call", None)
+        calls = [call for at, call in enumerate(copy.pop("tool_calls", None) or ()) if at not in dropped]
+        if calls:
+            copy["tool_calls"] = calls
+    return copy
+
+
+def _describe_item(fields: Mapping[str, Any]) -> Message:
+    kind = str(fields.get("type"))
+    if kind.endswith("_call_output"):
+        message = read_content("tool", fields.get("output"), answers=str(fields["call_id"]))
+    elif kind.endswith("_call") and "call_id" in fields:
+        call = read_call({"name": kind, "input": fields.get("action"), **fields})
+        message = read_content("assistant", None, calls=(call,))
+    elif kind.endswith("_call") or kind.startswith("mcp_") or kind in ("reasoning", "item_reference"):
+        message = read_content("assistant", [fields])
+    else:
+        raise KeyError("role")
+    return message._replace(is_item=True)
+
+
+def _package_of(value: object) -> str:
+    return type(value).__module__.partition(".")[0]
+
+
+DICTS = DictFormat()

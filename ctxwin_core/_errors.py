@@ -1,0 +1,39 @@
+"""The two errors that fitting raises. Neither leaves anything changed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+
+class BudgetError(ValueError):
+    """What must be sent does not fit, even with everything optional left out.
+
+    `parts` gives the tokens of each required part, `needed` the size of the smallest
+    possible request, and `budget` the limit that it missed.
+    """
+
+    def __init__(self, needed: int, budget: int, parts: Mapping[str, int], advice: str) -> None:
+        super().__init__(needed, budget, dict(parts), advice)
+        self.needed = needed
+        self.budget = budget
+        self.parts = dict(parts)
+        self.advice = advice
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{name}: {tokens:,}" for name, tokens in self.parts.items())
+        return (
+            f"At least {self.needed:,} tokens are needed, {self.needed - self.budget:,} more than "
+            f"the budget of {self.budget:,} ({sizes}). {self.advice}"
+        )
+
+
+class MessageError(ValueError):
+    """The caller's message at `index` cannot be read."""
+
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(index, cause)
+        self.index = index
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"Message {self.index} is malformed: {self.cause}"

@@ -1,0 +1,117 @@
+"""The process's bounded cache of ledgers, found by content because frameworks give no usable identity.
+
+A key only suggests a ledger. What it may be trusted for is settled by comparing its snapshots,
+so one conversation never gets anything of another. A ledger is lent to one fit at a time.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ._errors import BudgetError
+from ._ledger import Ledger, Shape
+from ._message import describe
+from ._snapshot import unchanged
+
+_Key = tuple[Shape, int, int]
+
+MAX_BYTES = 192 * 2**20
+
+_BYTES_A_LEDGER = 3_000
+# A ledger is filed under its last few messages, because the very last is often replaced by the next turn.
+_TAIL_KEYS = 2
+_TAIL_PROBES = 8
+# A ledger that would lose more than this many messages belongs to another conversation, and is forked.
+_MOST_REWOUND = 8
+
+
+class Ledgers:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self._lock = threading.Lock()
+        self._by_key: dict[_Key, Ledger] = {}
+        self._idle: OrderedDict[Ledger, tuple[dict[int, _Key], int]] = OrderedDict()
+        self.bytes_held = 0
+
+    @contextmanager
+    def lend(self, shape: Shape, history: Sequence[Any], offset: int) -> Iterator[Ledger]:
+        """The ledger of `history`, which starts at index `offset` of the log."""
+        keys = _Keys(shape, history, offset)
+        ledger, same = self._find(keys)
+        ledger.update(history, same, offset)
+        try:
+            yield ledger
+        except BudgetError:
+            self._put(ledger, keys.filing())
+            raise
+        self._put(ledger, keys.filing())
+
+    def _find(self, keys: _Keys) -> tuple[Ledger, int]:
+        """A ledger to update, and how many of its messages still hold."""
+        history, tried = keys.history, set()
+        for position in keys.probes():
+            ledger = self._by_key.get(keys[position])
+            if ledger is None or ledger in tried or (filed := self._take(ledger)) is None:
+                continue
+            tried.add(ledger)
+            same = unchanged(ledger.snapshots, keys.shape.format.states(history), len(history))
+            keys.update({at: key for at, key in filed.items() if at < same})
+            if same and len(ledger) - same <= min(same, _MOST_REWOUND):
+                return ledger, same
+            twin = ledger.fork() if same > max(position // 2, _MOST_REWOUND) else None
+            self._put(ledger, filed)
+            if twin:
+                return twin, same
+        return Ledger(keys.shape), 0
+
+    def _take(self, ledger: Ledger) -> dict[int, _Key] | None:
+        with self._lock:
+            return self._remove(ledger) if ledger in self._idle else None
+
+    def _put(self, ledger: Ledger, keys: dict[int, _Key]) -> None:
+        size = _BYTES_A_LEDGER + ledger.held[-1]
+        with self._lock:
+            while self._idle and self.bytes_held + size > self._max_bytes:
+                self._remove(next(iter(self._idle)))
+            self._idle[ledger] = keys, size
+            self._by_key.update(dict.fromkeys(keys.values(), ledger))
+            self.bytes_held += size
+
+    def _remove(self, ledger: Ledger) -> dict[int, _Key]:
+        keys, size = self._idle.pop(ledger)
+        self.bytes_held -= size
+        for key in keys.values():
+            if self._by_key.get(key) is ledger:
+                del self._by_key[key]
+        return keys
+
+
+class _Keys(dict[int, _Key]):
+    """The key of each position of one history, worked out when first needed."""
+
+    def __init__(self, shape: Shape, history: Sequence[Any], offset: int) -> None:
+        self.shape, self.history, self._offset = shape, history, offset
+
+    def __missing__(self, position: int) -> _Key:
+        message = describe(self.shape.format, self.history[position], self._offset + position)
+        key = self[position] = (self.shape, position, hash(message))
+        return key
+
+    def probes(self) -> list[int]:
+        return self._positions(_TAIL_PROBES)
+
+    def filing(self) -> dict[int, _Key]:
+        return {position: self[position] for position in self._positions(_TAIL_KEYS)}
+
+    def _positions(self, tail: int) -> list[int]:
+        """The last few, for a log that grew a little; then powers of two, for one that was cut or grew a lot."""
+        length = len(self.history)
+        early = [2**power - 1 for power in reversed(range(length.bit_length()))]
+        return [*reversed(range(max(0, length - tail), length)), *early]
+
+
+LEDGERS = Ledgers()

@@ -1,0 +1,109 @@
+"""The options, declared once for the core and every adapter, and their checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+
+if TYPE_CHECKING:
+    from ._report import Report
+
+Keep = Literal["head", "tail", "both"]
+
+
+class WindowOptions(TypedDict, total=False):
+    """Keyword options of `ContextWindow` and of every adapter. None is the same as leaving one out."""
+
+    max_tokens: int | None
+    """A ceiling on the prompt."""
+    model: str | None
+    """The model's name. It chooses how tokens are counted, and gives the window of a known model."""
+    context_window: int | None
+    """The model's window, for prompt and answer together."""
+    reserve_output: int | None
+    """Tokens of the window left for the answer. Default: 20%, at least 256, at most the model's limit."""
+    window_share: float | None
+    """The share of the window that the prompt may use."""
+    reserve_prompt: int | None
+    """Tokens of the budget left for prompt text that is added after fitting."""
+
+    max_turns: int | None
+    """How many turns to send before the current one. 0 sends none."""
+    keep_first_turns: int | None
+    """How many opening turns to keep as well, so that the middle goes."""
+    drop_tool_steps: bool | None
+    """Leave the calls and results of finished turns out, whether or not they fit."""
+    max_message_tokens: int | None
+    """Shorten any message of the history that is larger than this."""
+    keep: Keep | None
+    """Which part of a shortened text stays. Default: "both" ends."""
+    shorten_question: bool | None
+    """Shorten the user's latest message when it cannot fit, instead of raising `BudgetError`."""
+
+    tokenizer: Any
+    """A transformers tokenizer or its name, a tiktoken encoding, or a function of text to a count or tokens."""
+    token_counter: Callable[[list[Any]], int] | None
+    """A function that counts a whole list of messages. It has the last word on what fits."""
+    unsized_media_tokens: int | None
+    """The price of an attachment that cannot be measured, such as one given by URL."""
+
+    on_fit: Callable[[Report], object] | None
+    """Called with the report of every fit, for metrics."""
+
+
+_LEAST = {
+    "max_tokens": 1,
+    "context_window": 1,
+    "reserve_output": 0,
+    "reserve_prompt": 0,
+    "max_turns": 0,
+    "keep_first_turns": 0,
+    "max_message_tokens": 32,
+    "unsized_media_tokens": 0,
+}
+_KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "model": (lambda value: isinstance(value, str), "a model's name"),
+    "window_share": (lambda value: type(value) is not bool and isinstance(value, (int, float)), "a number"),
+    "drop_tool_steps": (lambda value: isinstance(value, bool), "True or False"),
+    "shorten_question": (lambda value: isinstance(value, bool), "True or False"),
+    "tokenizer": (
+        lambda value: isinstance(value, str) or callable(value) or hasattr(value, "encode_ordinary"),
+        "a transformers tokenizer or its name, a tiktoken encoding, or a function of text",
+    ),
+    "token_counter": (callable, "a function of a list of messages"),
+    "on_fit": (callable, "a function of a report"),
+}
+
+
+def checked(options: Mapping[str, Any]) -> WindowOptions:
+    """The options that are set, once each has been found possible."""
+    known = WindowOptions.__optional_keys__
+    if unknown := options.keys() - known:
+        raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(sorted(known))}.")
+    given: Any = {name: value for name, value in options.items() if value is not None}
+    for name, value in given.items():
+        if name in _LEAST:
+            given[name] = whole_number(name, value, _LEAST[name])
+        elif name == "keep":
+            check_keep(value)
+        elif not _KINDS[name][0](value):
+            raise TypeError(f"{name} must be {_KINDS[name][1]}, not {type(value).__name__}.")
+    if not 0 < given.get("window_share", 1) <= 1:
+        raise ValueError(f"window_share must be above 0 and at most 1, not {given['window_share']}.")
+    if given.get("max_turns") == 0 and given.get("keep_first_turns"):
+        raise ValueError("max_turns=0 sends no history, so keep_first_turns cannot be set with it.")
+    result: WindowOptions = given
+    return result
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def check_keep(keep: str) -> None:
+    if keep not in get_args(Keep):
+        raise ValueError(f'keep must be "head", "tail" or "both", not {keep!r}.')

@@ -1,0 +1,84 @@
+"""What a fit did to every message, and why. It holds no message text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+M = TypeVar("M")
+
+Fate = Literal["kept", "shortened", "stubbed", "repaired", "dropped"]
+
+_MOST_LINES = 24
+
+
+class MessageReport(NamedTuple):
+    position: int
+    """The message's index in the log."""
+    role: str
+    fate: Fate
+    reason: str
+    tokens_before: int
+    tokens_after: int
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    budget: int
+    reserved: int
+    """Tokens of the budget set aside for text that is not among the messages."""
+    tokens_before: int
+    tokens_after: int
+    messages_before: int
+    messages_after: int
+    exact: bool
+    """Whether `tokens_after` is the model's own count, rather than an estimate that errs high."""
+    counter: str
+    _expand: Callable[[], Sequence[MessageReport]] = field(compare=False)
+
+    @cached_property
+    def messages(self) -> tuple[MessageReport, ...]:
+        """A row for each message of the log. Built on first use, so that a long log costs a fit nothing."""
+        return tuple(self._expand())
+
+    def summary(self) -> str:
+        """One line, with no detail."""
+        reserved = f", {self.reserved:,} reserved" if self.reserved else ""
+        return (
+            f"{self.messages_before:,} -> {self.messages_after:,} messages, "
+            f"{self.tokens_before:,} -> {self.tokens_after:,} tokens (budget {self.budget:,}{reserved}); "
+            f"{'exact' if self.exact else 'estimated'}, counted with {self.counter}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.summary()}>"
+
+    def __str__(self) -> str:
+        lines = [_line(list(run)) for _, run in groupby(self.messages, lambda row: (row.fate, row.reason))]
+        if len(lines) > _MOST_LINES:
+            half = _MOST_LINES // 2
+            lines[half:-half] = [f"  ... {len(lines) - 2 * half:,} more lines: see report.messages"]
+        return "\n".join([self.summary(), *lines])
+
+
+def _line(rows: Sequence[MessageReport]) -> str:
+    first, last = rows[0], rows[-1]
+    where = f"{first.position}" if first is last else f"{first.position}-{last.position}"
+    what = first.role if first is last else f"{len(rows):,} messages"
+    before, after = sum(row.tokens_before for row in rows), sum(row.tokens_after for row in rows)
+    return f"  {where:>11}  {what:<15} {first.fate:<9} {before:>9,} -> {after:<7,} {first.reason}"
+
+
+@dataclass(frozen=True)
+class Fitted(Generic[M]):
+    """The request to send."""
+
+    messages: list[M]
+    tokens: int
+    """The size of `messages` with the tool schemas."""
+    answer_tokens: int | None
+    """How long the answer may be. None if the model's window is not known."""
+    report: Report

@@ -1,0 +1,171 @@
+"""Making text, messages and token ids smaller, with a marker for what is missing."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ._counter import Counter, counter_for
+from ._errors import BudgetError
+from ._message import Body, Edit, Message
+from ._models import rates_of
+from ._options import Keep, check_keep, checked, whole_number
+
+_SEARCH_STEPS = 12
+_LONGEST_WORD = 24
+_LEAST_KEPT_TOKENS = 8
+
+
+def shorten_text(
+    text: str, max_tokens: int, *, keep: Keep = "both", model: str | None = None, tokenizer: Any = None
+) -> str:
+    """`text` within `max_tokens`, with a marker that says how much is missing. Text that fits is unchanged."""
+    if not isinstance(text, str):
+        raise TypeError(f"text must be a string, not {type(text).__name__}.")
+    checked({"max_tokens": max_tokens, "keep": keep, "model": model, "tokenizer": tokenizer})
+    counter = counter_for(rates_of(model), tokenizer, None)
+    shortened = _shorten(text, "", max_tokens, keep, counter)
+    if (needed := counter.text_once(shortened)) > max_tokens:
+        raise BudgetError(needed, max_tokens, {"marker": needed}, "Raise max_tokens.")
+    return shortened
+
+
+def shorten_tokens(
+    ids: Sequence[int], max_tokens: int, *, keep: Keep = "both", prefix: int = 0, marker: Sequence[int] = ()
+) -> list[int]:
+    """At most `max_tokens` ids. The first `prefix` always stay, and `marker` stands where the others went."""
+    check_keep(keep)
+    whole_number("prefix", prefix, 0)
+    if len(ids) <= whole_number("max_tokens", max_tokens, 0):
+        return list(ids)
+    kept = max_tokens - prefix - len(marker)
+    if kept < 0:
+        parts = {"prefix": prefix, "marker": len(marker)}
+        raise BudgetError(prefix + len(marker), max_tokens, parts, "Raise max_tokens or lower prefix.")
+    head, tail = _ends(kept, keep)
+    return [*ids[: prefix + head], *marker, *ids[len(ids) - tail :]]
+
+
+def stub(body: Body) -> Body:
+    """What stands for an old tool result."""
+    sizes = [f"{len(body.text):,} characters"] if body.text else []
+    sizes += [_attachments(body)] if body.media else []
+    return Body(f"[old tool result omitted: {' and '.join(sizes)}]", (), body.answers)
+
+
+class Shrinker:
+    """Shares a cut among several messages: the largest bodies lose first, down to one common size."""
+
+    def __init__(self, counter: Counter, keep: Keep) -> None:
+        self._counter = counter
+        self._keep = keep
+
+    def most_saved(self, messages: Mapping[int, Message]) -> int:
+        return sum(size - least for size, least in self._sizes(messages).values())
+
+    def shrink(
+        self, messages: Mapping[int, Message], originals: Mapping[int, Message], excess: int
+    ) -> dict[int, Edit]:
+        """Edits that save `excess` tokens of `messages`, or as many as they can.
+
+        Text is taken from `originals`, so that a message shortened twice has one true marker.
+        """
+        sizes = self._sizes(messages)
+
+        def change(level: int) -> int:
+            return -sum(max(0, size - max(level, least)) for size, least in sizes.values())
+
+        largest = max((size for size, _ in sizes.values()), default=0)
+        level = bisect_right(range(largest + 1), -excess, key=change) - 1
+        edits: dict[int, dict[int, Body]] = {}
+        for (key, at), (size, least) in sizes.items():
+            if size > (limit := max(level, least)):
+                edits.setdefault(key, {})[at] = self._shorten(originals[key].bodies[at], limit)
+        return {key: Edit(bodies) for key, bodies in edits.items()}
+
+    def _sizes(self, messages: Mapping[int, Message]) -> dict[tuple[int, int], tuple[int, int]]:
+        """The present size and the least useful size of each body that may be shortened."""
+        sizes = {}
+        for key, message in messages.items():
+            for at, body in enumerate(message.bodies):
+                # The user's words beside a tool result are theirs, not the tool's.
+                if body.answers is not None or not message.is_result:
+                    size = self._counter.body(body)
+                    markers = self._counter.text(f"\n{_marker(999_999_999)}\n{_media_marker(body)}")
+                    sizes[key, at] = size, min(size, markers + _LEAST_KEPT_TOKENS)
+        return sizes
+
+    def _shorten(self, body: Body, limit: int) -> Body:
+        counter = self._counter
+        text_tokens = counter.text(body.text)
+        room = limit - (counter.body(body) - text_tokens)
+        if body.media and room >= min(text_tokens, limit // 2):
+            text = _shorten(body.text, "", room, self._keep, counter)
+            if counter.text(text) <= room:
+                return body._replace(text=text)
+        return Body(_shorten(body.text, _media_marker(body), limit, self._keep, counter), (), body.answers)
+
+
+def _marker(missing: int) -> str:
+    return f"[... {missing:,} characters omitted ...]"
+
+
+def _attachments(body: Body) -> str:
+    return f"{len(body.media)} attachment{'s' * (len(body.media) > 1)}"
+
+
+def _media_marker(body: Body) -> str:
+    return f"\n[{_attachments(body)} omitted]" if body.media else ""
+
+
+def _ends(kept: int, keep: Keep) -> tuple[int, int]:
+    head = {"head": kept, "tail": 0, "both": kept - kept // 2}[keep]
+    return head, kept - head
+
+
+def _shorten(text: str, suffix: str, limit: int, keep: Keep, counter: Counter) -> str:
+    """The most of `text` that fits with `suffix`; the marker alone if nothing does."""
+    whole = counter.text(text + suffix)
+    if whole <= limit:
+        return text + suffix
+
+    def cut_to(characters: int) -> str:
+        head, tail = _ends(characters, keep)
+        stop, start = _boundary(text, head, -1), _boundary(text, len(text) - tail, 1)
+        return "\n".join(filter(None, (text[:stop], _marker(start - stop), text[start:]))) + suffix
+
+    return _longest(cut_to, len(text), whole, limit, counter.text_once)
+
+
+def _longest(cut_to: Callable[[int], str], length: int, whole: int, limit: int, count: Callable[[str], int]) -> str:
+    """Search by interpolation, with every third step a halving in case the text is uneven."""
+    best = cut_to(0)
+    low, low_tokens, high, high_tokens = 0, count(best), length, whole
+    slack = limit // 100
+    for step in range(_SEARCH_STEPS):
+        if limit - low_tokens <= slack or high - low <= 1:
+            break
+        share = (limit - slack / 2 - low_tokens) / (high_tokens - low_tokens)
+        guess = low + max(1, int((high - low) * share))
+        if step % 3 == 2:
+            guess = min((low + high) // 2, 4 * guess)
+        candidate = cut_to(guess)
+        if (tokens := count(candidate)) <= limit:
+            best, low, low_tokens = candidate, guess, tokens
+        else:
+            high, high_tokens = guess, tokens
+    return best
+
+
+def _boundary(text: str, at: int, direction: int) -> int:
+    """The nearest place from `at` that splits no character, and if one is close, no word or number."""
+    import regex
+
+    start = max(0, at - 4 * _LONGEST_WORD)
+    for unit in regex.finditer(rf"(?=[0-9A-Za-z]{{1,{_LONGEST_WORD}}}\b)\b[0-9A-Za-z]\X*?\b|\X", text, pos=start):
+        if unit.start() >= at:
+            break
+        if unit.end() > at:
+            return unit.start() if direction < 0 else unit.end()
+    return at

@@ -1,0 +1,184 @@
+"""The structure of a history: what belongs together, where a cut is legal, and what is broken.
+
+A step is one model reply with all of its tool results. Broken pairs get one treatment:
+a call with no result is removed from its message, and a result with no call is left out.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ._errors import MessageError
+from ._message import Body, Edit, Message
+
+# What may happen just before a message.
+JOINED = 0
+"""Nothing: it stays or goes with the message before it."""
+TURN = 1
+"""The user speaks, so a window may open here."""
+STEP = 2
+"""A cut inside a turn may fall here."""
+LOOSE = 3
+"""Like STEP, but a later result could still join it to the message before."""
+ASIDE = 4
+"""Like JOINED, but the user adds words to the tool results."""
+
+UNANSWERED = "its tool call has no result"
+ORPHANED = "it answers no tool call"
+FINISHED = "drop_tool_steps"
+
+_REACT_ACTION = re.compile(r"^Action(?: Input)?:", re.MULTILINE)
+
+
+@dataclass(slots=True)
+class Slot:
+    """One place in the request, and the message that fills it."""
+
+    source: int
+    message: Message
+    mark: int = JOINED
+    is_result: bool = False
+    in_tool_step: bool = False
+    repair: Edit | None = None
+    """Already applied to `message`."""
+    omitted: bool = False
+    reason: str = ""
+
+
+def arrange(messages: Sequence[Message], offset: int) -> list[Slot]:
+    """A slot for each message, in the order to send them. `offset` is the log's index of the first."""
+    slots: list[Slot] = []
+    while (start := len(slots)) < len(messages):
+        message = messages[start]
+        if _opens_step(message) or message.is_result:
+            slots += _tool_step(messages, start, offset)
+        elif message.role == "assistant" and _is_observed(messages, start):
+            slots.append(Slot(start, message, STEP, in_tool_step=True))
+            slots.append(Slot(start + 1, messages[start + 1], is_result=True, in_tool_step=True))
+        else:
+            slots.append(Slot(start, message, {"user": TURN, "assistant": STEP}.get(message.role, JOINED)))
+    return slots
+
+
+def omit_finished_tool_steps(slots: Sequence[Slot]) -> None:
+    """Leave out the tool steps before the last turn, bar one that a turn needs in order to have a reply."""
+    step: list[Slot] = []
+    last_turn = max((at for at, slot in enumerate(slots) if slot.mark == TURN), default=0)
+    for slot in slots[:last_turn]:
+        if slot.mark in (STEP, LOOSE):
+            for member in step:
+                member.omitted, member.reason = True, FINISHED
+        if slot.mark != JOINED:
+            step = []
+        if slot.in_tool_step and (step or slot.mark in (STEP, LOOSE)):
+            step.append(slot)
+
+
+def _is_thought(message: Message) -> bool:
+    return message.is_item and message.reasoning is not None
+
+
+def _opens_step(message: Message) -> bool:
+    return message.role == "assistant" and (bool(message.calls) or _is_thought(message))
+
+
+def _is_observed(messages: Sequence[Message], at: int) -> bool:
+    """A ReAct observation has the user's role but is tool output."""
+    if at + 1 == len(messages) or (after := messages[at + 1]).role != "user" or after.is_result:
+        return False
+    is_observation = after.bodies[0].text.startswith("Observation:")
+    return is_observation and bool(_REACT_ACTION.search(messages[at].bodies[-1].text))
+
+
+def _tool_step(messages: Sequence[Message], start: int, offset: int) -> list[Slot]:
+    """The run of replies from `start` and the run of results after it, paired up."""
+    stop = start
+    while stop < len(messages) and messages[stop].role == "assistant":
+        stop += 1
+    replies = [Slot(at, messages[at]) for at in range(start, stop)]
+    results: list[Slot] = []
+    while stop < len(messages) and messages[stop].is_result:
+        results.append(Slot(stop, messages[stop], is_result=True, in_tool_step=True))
+        stop += 1
+        if results[-1].message.has_own_words:
+            break
+
+    owners = _pair(replies, results, offset)
+    following = next((slot.message for slot in results if not slot.omitted), None)
+    following = following or (messages[stop] if stop < len(messages) else None)
+    _settle_replies(replies, awaits_reply=following is not None and following.role != "assistant")
+    _mark(replies, results)
+    slots = replies + results
+    if len(replies) > 1 and not any(slot.message.is_item for slot in slots):
+        # Chat APIs want each reply's results right after it, not after a run of replies.
+        slots.sort(key=lambda slot: owners.get(slot.source, slot.source))
+    return slots
+
+
+def _pair(replies: list[Slot], results: list[Slot], offset: int) -> dict[int, int]:
+    """Remove the calls and results that have no partner. Gives each result's last reply."""
+    waiting: dict[str, list[tuple[int, int]]] = {}
+    for slot in replies:
+        for at in reversed(range(len(slot.message.calls))):
+            waiting.setdefault(slot.message.calls[at].id, []).append((slot.source, at))
+
+    owners: dict[int, int] = {}
+    for slot in results:
+        orphans: dict[int, Body | None] = {}
+        for at, body in enumerate(slot.message.bodies):
+            if body.answers is None:
+                continue
+            # Ids repeat in practice, so the nearest unanswered call wins. A call with no id takes any result.
+            if calls := waiting.get(body.answers) or waiting.get(""):
+                owners[slot.source] = max(calls.pop()[0], owners.get(slot.source, 0))
+            elif slot.message.role == "function":
+                continue  # The legacy role is valid with no call.
+            elif not body.answers and any(waiting.values()):
+                raise MessageError(offset + slot.source, "it is a tool result with no tool_call_id")
+            else:
+                orphans[at] = None
+        if len(orphans) == len(slot.message.bodies):
+            slot.omitted, slot.reason = True, ORPHANED
+        elif orphans:
+            _repair(slot, Edit(orphans), ORPHANED)
+            slot.is_result = slot.in_tool_step = slot.message.is_result
+
+    unanswered: dict[int, set[int]] = {}
+    for source, at in (call for calls in waiting.values() for call in calls):
+        unanswered.setdefault(source, set()).add(at)
+    for slot in replies:
+        if slot.source in unanswered:
+            _repair(slot, Edit({}, frozenset(unanswered[slot.source])), UNANSWERED)
+    return owners
+
+
+def _repair(slot: Slot, edit: Edit, reason: str) -> None:
+    slot.repair, slot.reason, slot.message = edit, reason, slot.message.edited(edit)
+
+
+def _settle_replies(replies: list[Slot], *, awaits_reply: bool) -> None:
+    """Leave out the replies that lost all they had, or keep one as a note so that roles still alternate."""
+    emptied = [slot for slot in replies if slot.repair and not (slot.message.calls or slot.message.has_own_words)]
+    for slot in emptied:
+        slot.omitted = True
+    if emptied and all(slot.omitted or _is_thought(slot.message) for slot in replies):
+        for slot in replies:
+            slot.omitted, slot.reason = True, UNANSWERED
+        if awaits_reply and (calls := emptied[-1].repair):
+            slot, note = emptied[-1], {0: Body("[a tool call got no result]")}
+            slot.omitted, slot.repair = False, calls._replace(bodies=note)
+            slot.message = slot.message.edited(Edit(note))
+
+
+def _mark(replies: list[Slot], results: list[Slot]) -> None:
+    sent = [slot for slot in replies if not slot.omitted]
+    first = next((at for at, slot in enumerate(sent) if _opens_step(slot.message)), len(sent))
+    for slot in sent[: first + 1]:
+        slot.mark = STEP if slot is replies[0] else LOOSE
+    if any(slot.message.calls for slot in sent):
+        for slot in sent[first:]:
+            slot.in_tool_step = True
+    if results and results[-1].message.has_own_words:
+        results[-1].mark = ASIDE if results[-1].is_result else TURN

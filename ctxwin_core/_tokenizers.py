@@ -1,0 +1,82 @@
+"""Every source of a count for plain text, behind one shape."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sized
+from operator import index
+from typing import Any, NamedTuple
+
+from ._estimate import estimate
+from ._vocabulary import tiktoken_encoding, transformers_tokenizer
+
+_PIECE = 8_192
+# After a letter or before a space, OpenAI's encodings always start a new token, so pieces add up exactly.
+_SEAM = re.compile(r"(?<=[^\W\d_])[\s0-9!-&(-/:-@，。]|(?<=[0-9])[ -/:-~]")
+
+
+class Tokenizer(NamedTuple):
+    name: str
+    count: Callable[[str], int]
+    is_estimate: bool = False
+    templated: Any = None
+    """A transformers tokenizer that has a chat template."""
+
+
+def built_in(vocabulary: str) -> Tokenizer:
+    if encoding := tiktoken_encoding(vocabulary):
+        return _from_tiktoken(encoding)
+    count = functools.partial(estimate, vocabulary=vocabulary)
+    return Tokenizer("an estimate (no vocabulary is available)", count, is_estimate=True)
+
+
+def chosen(source: Any) -> Tokenizer | None:
+    """The `tokenizer` option as a Tokenizer, or None for a name that cannot be loaded."""
+    if isinstance(source, str) and (source := transformers_tokenizer(source)) is None:
+        return None
+    if hasattr(source, "encode_ordinary"):
+        return _from_tiktoken(source)
+    if hasattr(source, "apply_chat_template"):
+        templated = source if source.chat_template else None
+        count = functools.partial(count_with_transformers, source)
+        return Tokenizer(source.name_or_path or "a transformers tokenizer", count, templated=templated)
+    return Tokenizer("your tokenizer", lambda text: size_of(source(text), "tokenizer"))
+
+
+def count_with_transformers(tokenizer: Any, text: str) -> int:
+    # Fast tokenizers refuse lone surrogates.
+    clean = text.encode(errors="replace").decode()
+    return len(tokenizer.encode(clean, add_special_tokens=False, verbose=False))
+
+
+def size_of(answer: Any, option: str) -> int:
+    """What the user's function gave: a count, or the tokens themselves."""
+    if isinstance(answer, Sized) and not isinstance(answer, str) and not hasattr(answer, "keys"):
+        return len(answer)
+    if hasattr(answer, "__index__") and answer >= 0:
+        return index(answer)
+    raise TypeError(f"{option} must return a count or a list of tokens, not {type(answer).__name__}")
+
+
+def _from_tiktoken(encoding: Any) -> Tokenizer:
+    encode = encoding.encode_ordinary
+
+    def count(text: str) -> int:
+        if len(text) <= _PIECE:
+            return len(encode(text))
+        # A long run of one kind of character makes tiktoken slow, or makes it panic.
+        return sum(len(encode(piece)) + forced for piece, forced in _pieces(text))
+
+    return Tokenizer(encoding.name, count)
+
+
+def _pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """Pieces of bounded length, each with whether it had to end in the middle of a token."""
+    start = 0
+    while len(text) - start > _PIECE:
+        seam = _SEAM.search(text, start + _PIECE // 2, start + _PIECE)
+        stop = seam.start() if seam else start + _PIECE
+        yield text[start:stop], seam is None
+        start = stop
+    yield text[start:], False

@@ -1,0 +1,119 @@
+"""`ContextWindow`, the engine's one entry point.
+
+The rules that it keeps:
+
+- The window is a function of the log and the options. All else is a cache, whose loss costs only time.
+- The request fits the budget, or `BudgetError` says why it cannot.
+- A valid history gives a valid window, with the system prompt and the user's latest message in it.
+- The caller's list and messages are never changed. Only a message that must differ is copied.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ._budget import resolve
+from ._counter import Counter, counter_for
+from ._dicts import DICTS
+from ._message import Format
+from ._models import rates_of
+from ._options import WindowOptions, checked, whole_number
+from ._report import Fitted, Report
+from ._request import Request
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Tools = Iterable[Mapping[str, Any]] | None
+
+_log = logging.getLogger("ctxwin")
+
+
+class ContextWindow:
+    """Fits conversations into a token budget. One instance serves any number of them, on any thread.
+
+    Give `max_tokens`, `context_window` or a known `model`. `WindowOptions` lists all the options.
+    Given `base`, the options that are left out are taken from that window.
+    """
+
+    def __init__(self, base: ContextWindow | None = None, /, **options: Unpack[WindowOptions]) -> None:
+        if base is not None and not isinstance(base, ContextWindow):
+            raise TypeError(f"Expected a ContextWindow, not {base!r:.40}. Options go by name: max_tokens=4000.")
+        self._options: WindowOptions = checked({**(base._options if base else {}), **options})
+        self._budget = resolve(self._options)
+        self._rates = rates_of(self._options.get("model"))
+
+    @property
+    def options(self) -> WindowOptions:
+        """A copy of the options that were given."""
+        return self._options.copy()
+
+    @property
+    def budget(self) -> int:
+        """The most tokens that a prompt may have."""
+        return self._budget.tokens
+
+    def fit(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Tools = None,
+        question: str | None = None,
+        reserve: int = 0,
+        format: Format = DICTS,
+    ) -> Fitted[Any]:
+        """The messages to send in place of `messages`.
+
+        Args:
+            messages: The whole log, oldest first.
+            tools: The JSON schemas of the tools that go with the request.
+            question: For a caller that adds the user's next message after fitting: its text, or ""
+                if that is not known yet. Room is left for it, and every turn of the log counts as finished.
+            reserve: The tokens of a text that the caller sends as one more message, such as a system prompt.
+            format: How to read the messages. The adapters pass their own.
+        """
+        request = Request(self._options, self._counter(), format, messages, tools)
+        fitted = request.fit(self._budget, whole_number("reserve", reserve, 0), question)
+        self._announce(fitted.report)
+        return fitted
+
+    async def afit(
+        self,
+        messages: Iterable[Any],
+        *,
+        tools: Tools = None,
+        question: str | None = None,
+        reserve: int = 0,
+        format: Format = DICTS,
+    ) -> Fitted[Any]:
+        """`fit`, off the event loop: a first call may load a vocabulary and count a long log."""
+        import asyncio
+
+        log = messages.copy() if isinstance(messages, list) else messages
+        return await asyncio.to_thread(
+            self.fit, log, tools=tools, question=question, reserve=reserve, format=format
+        )
+
+    def count(self, messages: Iterable[Any] | str, *, tools: Tools = None, format: Format = DICTS) -> int:
+        """The tokens of a request with these messages, or of a plain text."""
+        if isinstance(messages, str):
+            return self._counter().text(messages)
+        return Request(self._options, self._counter(), format, messages, tools).count()
+
+    def __repr__(self) -> str:
+        return f"ContextWindow({', '.join(f'{name}={value!r:.60}' for name, value in self._options.items())})"
+
+    def _counter(self) -> Counter:
+        return counter_for(self._rates, self._options.get("tokenizer"), self._options.get("unsized_media_tokens"))
+
+    def _announce(self, report: Report) -> None:
+        level = logging.DEBUG if report.tokens_after == report.tokens_before else logging.INFO
+        if _log.isEnabledFor(level):
+            _log.log(level, "Fitted %s", report.summary())
+        if on_fit := self._options.get("on_fit"):
+            try:
+                on_fit(report)
+            except Exception:
+                _log.exception("The on_fit callback failed; the request goes ahead.")
