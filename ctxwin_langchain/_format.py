@@ -1,0 +1,137 @@
+"""LangChain's messages, and its shorthands for them, as the engine reads them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    FunctionMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
+
+from ctxwin_core.formats import (
+    ANYTHING,
+    Edit,
+    Message,
+    edit_content,
+    freeze,
+    read_call,
+    read_calls,
+    read_content,
+    role_named,
+    with_side_fields,
+    without_calls,
+)
+
+_ROLES = {
+    HumanMessage: "user",
+    AIMessage: "assistant",
+    ToolMessage: "tool",
+    SystemMessage: "system",
+    FunctionMessage: "function",
+}
+_UNSEEN_FIELDS = ("id", "artifact", "response_metadata", "usage_metadata")
+_GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
+
+
+class LangChainFormat:
+    def describe(self, message: Any) -> Message:
+        fields = vars(native := _as_message(message))
+        role = role_named(_role_of(type(native)) or fields.get("role") or native.type)
+        extra = fields["additional_kwargs"]
+        name = fields["name"] or extra.get("name") or ""
+        if role != "assistant":
+            call_id = fields.get("tool_call_id") or extra.get("tool_call_id") or ""
+            answers = call_id if role in ("tool", "function") else None
+            return read_content(role, fields["content"], answers=answers, name=name)
+        parsed = (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ()))
+        calls = tuple(map(read_call, parsed)) if parsed else read_calls(extra)
+        described = read_content(role, fields["content"], name=name, calls=calls)
+        if not extra:
+            return described
+        signatures = sum(map(len, extra.get(_GEMINI_SIGNATURES, {}).values()))
+        return with_side_fields(described._replace(sealed=described.sealed + signatures), extra)
+
+    def edit(self, message: Any, edit: Edit) -> BaseMessage:
+        native = _as_message(message)
+        described, fields = self.describe(native), vars(native)
+        update = {"content": edit_content(native.content, described, edit)}
+        if edit.dropped_calls:
+            valid, invalid = fields.get("tool_calls", []), fields.get("invalid_tool_calls", [])
+            dropped = edit.dropped_calls
+            if valid or invalid:
+                update["tool_calls"] = [call for at, call in enumerate(valid) if at not in dropped]
+                update["invalid_tool_calls"] = [
+                    call for at, call in enumerate(invalid, len(valid)) if at not in dropped
+                ]
+                # The provider's raw copy would be sent if no parsed call were left.
+                dropped = frozenset(range(len(read_calls(native.additional_kwargs))))
+            update["additional_kwargs"] = without_calls(native.additional_kwargs, dropped)
+            if "tool_call_chunks" in fields:
+                update["tool_call_chunks"] = []
+        return native.model_copy(update=update)
+
+    def question(self, text: str) -> BaseMessage:
+        return HumanMessage(text)
+
+    def export(self, messages: list[Any]) -> list[BaseMessage]:
+        if all(map(_is_message_type, set(map(type, messages)))):
+            return messages
+        return list(map(_as_message, messages))
+
+    def states(self, messages: Sequence[Any]) -> Iterable[object]:
+        # A shorthand has no `__dict__`, and stands for itself.
+        return map(getattr, messages, repeat("__dict__"), messages)
+
+    def snapshot(self, message: Any) -> object:
+        if not _is_message_type(type(message)):
+            return freeze(message)
+        fields = vars(message).copy()
+        for name in _UNSEEN_FIELDS:
+            if (value := fields.get(name)) is not None and (name != "response_metadata" or value):
+                fields[name] = ANYTHING
+        return freeze(fields)
+
+
+# `isinstance` is slow on pydantic models.
+_is_message_type: Callable[[Any], bool] = functools.cache(lambda kind: issubclass(kind, BaseMessage))
+
+
+@functools.cache
+def _role_of(kind: type) -> str | None:
+    return next((role for base, role in _ROLES.items() if issubclass(kind, base)), None)
+
+
+def _as_message(message: Any) -> BaseMessage:
+    if _is_message_type(type(message)):
+        native: BaseMessage = message
+        return native
+    if hasattr(message, "model_dump"):
+        message = message.model_dump(exclude_none=True)
+    if isinstance(message, dict) and "role" in message:
+        message = {**message, "role": _spelled(message["role"])}
+        if message["role"] == "assistant":
+            message.setdefault("content", None)
+    elif isinstance(message, (tuple, list)) and len(message) == 2:
+        message = (_spelled(message[0]), message[1] or "")
+    try:
+        return convert_to_messages([message])[0]
+    except NotImplementedError:
+        raise TypeError(
+            f"expected a message, a dict, a (role, text) pair or text, got {type(message).__name__}"
+        ) from None
+
+
+def _spelled(role: object) -> str:
+    return "developer" if str(role).strip().lower() == "developer" else role_named(role)
+
+
+MESSAGES = LangChainFormat()

@@ -1,0 +1,100 @@
+"""A chat history that is read through the window. The only module that needs LangChain's history classes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.messages import BaseMessage
+from typing_extensions import Unpack
+
+from ctxwin_core import ContextWindow, Fitted, WindowOptions
+
+from ._format import MESSAGES
+
+_SECOND_READERS = ("_exit_history", "_aexit_history")
+
+
+class WindowedChatMessageHistory(BaseChatMessageHistory):
+    """Reads give the window; writes go whole to `store`, whose `messages` is the full log.
+
+    A history sees neither the next question nor the prompt's system message. `reserve_prompt` is the
+    room left for them: by default a tenth of the budget, at least 256 tokens and at most a quarter.
+
+    Args:
+        store: Any other history. By default, a list in memory.
+        window: A ready window, whose options `options` may override.
+        options: See `ctxwin_core.WindowOptions`.
+    """
+
+    def __init__(
+        self,
+        store: BaseChatMessageHistory | None = None,
+        *,
+        window: ContextWindow | None = None,
+        **options: Unpack[WindowOptions],
+    ) -> None:
+        if store is not None and not hasattr(store, "add_messages"):
+            raise TypeError(f"store must be a chat message history, not {type(store).__name__}.")
+        self.store = _ListHistory() if store is None else store
+        self.window = ContextWindow(window, **options)
+        self._last_read: list[BaseMessage] | None = None
+
+    def fit(self) -> Fitted[BaseMessage]:
+        """Like `messages`, with the token count and the report."""
+        return self.window.fit(self.store.messages, question="", format=MESSAGES)
+
+    async def afit(self) -> Fitted[BaseMessage]:
+        return await self.window.afit(await self.store.aget_messages(), question="", format=MESSAGES)
+
+    @property
+    def messages(self) -> list[BaseMessage]:
+        if self._last_read is None or not _is_second_read():
+            self._last_read = self.fit().messages
+        return self._last_read.copy()
+
+    @messages.setter
+    def messages(self, messages: list[BaseMessage]) -> None:
+        raise AttributeError("messages is a view of the store. Use add_messages() and clear() to change it.")
+
+    async def aget_messages(self) -> list[BaseMessage]:
+        if self._last_read is None or not _is_second_read():
+            self._last_read = (await self.afit()).messages
+        return self._last_read.copy()
+
+    def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        self.store.add_messages(messages)
+
+    async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
+        await self.store.aadd_messages(messages)
+
+    def clear(self) -> None:
+        self._last_read = None
+        self.store.clear()
+
+    async def aclear(self) -> None:
+        self._last_read = None
+        await self.store.aclear()
+
+
+def _is_second_read() -> bool:
+    """Whether `RunnableWithMessageHistory` is reading again, to learn how much of its input was history.
+
+    It must get the view that the request began with. If the store has changed since, a view of another
+    length would make it store old messages twice or lose the question. Only the caller tells the reads apart.
+    """
+    return sys._getframe(2).f_code.co_name in _SECOND_READERS
+
+
+class _ListHistory(BaseChatMessageHistory):
+    """LangChain's own in-memory history raises a deprecation warning."""
+
+    def __init__(self) -> None:
+        self.messages = []
+
+    def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        self.messages.extend(messages)
+
+    def clear(self) -> None:
+        self.messages = []

@@ -1,0 +1,12 @@
+"""ctxwin for LlamaIndex: a drop-in for `ChatMemoryBuffer`."""
+
+from importlib.util import find_spec
+
+from ctxwin_core.formats import missing_extra
+
+if find_spec("llama_index") is None or find_spec("llama_index.core") is None:
+    raise missing_extra("ctxwin_llamaindex", "llamaindex")
+
+from ._memory import ContextWindowMemory
+
+__all__ = ["ContextWindowMemory"]

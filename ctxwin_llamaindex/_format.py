@@ -1,0 +1,145 @@
+"""LlamaIndex's chat messages as the engine reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from llama_index.core.base.llms.types import ChatMessage, TextBlock
+
+from ctxwin_core.formats import (
+    Body,
+    Call,
+    Edit,
+    Media,
+    MediaKind,
+    Message,
+    as_text,
+    freeze,
+    read_calls,
+    role_named,
+    with_side_fields,
+    without_calls,
+)
+
+# The kind of each media block, and the field that holds its bytes.
+_MEDIA: dict[str, tuple[MediaKind, str]] = {
+    "image": ("image", "image"),
+    "audio": ("audio", "audio"),
+    "video": ("video", "video"),
+    "document": ("file", "data"),
+}
+
+
+class LlamaIndexFormat:
+    def describe(self, message: Any) -> Message:
+        if not isinstance(message, ChatMessage):
+            raise TypeError(f"expected a ChatMessage, got {type(message).__name__}")
+        role, extra = role_named(message.role), message.additional_kwargs
+        is_result = role in ("tool", "function")
+        texts: list[str] = []
+        media: list[Media] = []
+        calls: list[Call] = []
+        thoughts: list[str] = []
+        other: list[str] = []
+        sealed = 0
+        for block in _leaves(message.blocks):
+            kind = block.block_type
+            if kind == "text":
+                texts.append(block.text)
+            elif kind in _MEDIA:
+                media.append(_read_media(block))
+            elif kind == "tool_call":
+                calls.append(Call(block.tool_call_id or "", block.tool_name, as_text(block.tool_kwargs)))
+            elif kind == "thinking":
+                thoughts.append(block.content or "")
+                sealed += sum(
+                    len(value) for value in block.additional_information.values() if isinstance(value, (str, bytes))
+                )
+            elif kind != "cache":
+                (texts if is_result else other).append(block.model_dump_json(exclude_none=True))
+
+        answers = str(extra.get("tool_call_id") or "") if is_result else None
+        described = Message(
+            role,
+            (Body("\n".join(texts), tuple(media), answers),),
+            str(extra.get("name") or ""),
+            tuple(calls),
+            "\n".join(thoughts) if thoughts else None,
+            sealed,
+            "\n".join(other),
+        )
+        if role != "assistant" or not extra:
+            return described
+        # OpenAI streaming repeats the blocks here, and older integrations keep calls only here.
+        return with_side_fields(described._replace(calls=described.calls or read_calls(extra)), extra)
+
+    def edit(self, message: Any, edit: Edit) -> ChatMessage:
+        blocks, extra = list(message.blocks), dict(message.additional_kwargs)
+        if dropped := edit.dropped_calls:
+            calls = [at for at, block in enumerate(blocks) if block.block_type == "tool_call"]
+            gone = {at for number, at in enumerate(calls) if number in dropped}
+            blocks = [block for at, block in enumerate(blocks) if at not in gone]
+            extra = without_calls(extra, dropped)
+        if body := edit.bodies.get(0):
+            blocks = _with_body(blocks, body)
+        copy: ChatMessage = message.model_copy(update={"blocks": blocks, "additional_kwargs": extra})
+        return copy
+
+    def question(self, text: str) -> ChatMessage:
+        return ChatMessage(text)
+
+    def export(self, messages: list[Any]) -> list[Any]:
+        return messages
+
+    def states(self, messages: Sequence[Any]) -> Iterable[object]:
+        for message in messages:
+            fields = message.__dict__
+            blocks = fields["blocks"]
+            # One block is by far the commonest case, and is worth the list that it saves.
+            held = blocks[0].__dict__ if len(blocks) == 1 else [block.__dict__ for block in blocks]
+            yield fields["role"], fields["additional_kwargs"], held
+
+    def snapshot(self, message: Any) -> object:
+        return freeze(next(iter(self.states([message]))))
+
+
+def _leaves(blocks: Iterable[Any]) -> Iterator[Any]:
+    """The blocks, with a citable source opened so that its media are priced as media."""
+    for block in blocks:
+        if block.block_type == "citable":
+            yield TextBlock(text=f"{block.title}\n{block.source}")
+            yield from block.content
+        else:
+            yield block
+
+
+def _read_media(block: Any) -> Media:
+    kind, field = _MEDIA[block.block_type]
+    data: bytes | str | None = None
+    if getattr(block, field) is not None or block.path:
+        # With bytes or a path at hand, this does not go to the URL.
+        stream = getattr(block, f"resolve_{block.block_type}")()
+        data = stream.read()
+        stream.seek(0)
+    elif str(block.url).startswith("data:"):
+        data = str(block.url)
+    return Media(kind, data, getattr(block, "detail", None))
+
+
+def _with_body(blocks: list[Any], body: Body) -> list[Any]:
+    """Put the new text where the first text was."""
+    kept: list[Any] = []
+    text: list[Any] = [TextBlock(text=body.text)] if body.text else []
+    for block in _leaves(blocks):
+        kind = block.block_type
+        if kind in _MEDIA:
+            kept += [block] if body.media else []
+        elif kind == "text" or (body.answers is not None and kind not in ("cache", "thinking", "tool_call")):
+            kept, text = kept + text, []
+        else:
+            kept.append(block)
+    return text + kept if body.answers is not None else kept + text
+
+
+CHAT_MESSAGES = LlamaIndexFormat()

@@ -1,0 +1,202 @@
+"""`ChatMemoryBuffer`, with the window in place of its trimming."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any
+
+import llama_index.core
+from llama_index.core.base.llms.types import ChatMessage, MessageRole
+from llama_index.core.llms.llm import LLM
+from llama_index.core.memory import ChatMemoryBuffer
+from llama_index.core.memory.chat_memory_buffer import DEFAULT_TOKEN_LIMIT, DEFAULT_TOKEN_LIMIT_RATIO
+from llama_index.core.memory.types import DEFAULT_CHAT_STORE_KEY
+from llama_index.core.storage.chat_store import BaseChatStore
+from pydantic import ConfigDict, Field, model_serializer, model_validator
+from typing_extensions import Self, Unpack
+
+from ctxwin_core import ContextWindow, Fitted, WindowOptions
+
+from . import _saved
+from ._format import CHAT_MESSAGES
+
+_FIELDS = ("token_limit", "tokenizer_fn", "chat_store", "chat_store_key", "window")
+
+
+class ContextWindowMemory(ChatMemoryBuffer):
+    """A memory whose `get` gives a valid window within `token_limit`. The store keeps every message.
+
+    It takes the arguments of `ChatMemoryBuffer`, any of `ctxwin_core.WindowOptions`, and a ready `window`.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    window: ContextWindow = Field(exclude=True)
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+
+    @classmethod
+    def class_name(cls) -> str:
+        return "ContextWindowMemory"
+
+    @model_validator(mode="before")
+    @classmethod
+    def validate_memory(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Replaces the inherited check, which would load a tokenizer that the window does not use."""
+        if _saved.VERSION_KEY in values:
+            values = _saved.load(values, {})
+        fields = {name: value for name, value in values.items() if name in _FIELDS and value is not None}
+        options: Any = {name: value for name, value in values.items() if name not in (*_FIELDS, "class_name")}
+        if "token_limit" in fields:
+            limit = fields["token_limit"]
+            if options.get("max_tokens") not in (None, limit):
+                raise ValueError("token_limit and max_tokens are two names for one limit: pass only one.")
+            options["max_tokens"] = limit
+        tokenizer = fields.get("tokenizer_fn")
+        if tokenizer is not None and not isinstance(tokenizer, _WindowTokenizer):
+            options.setdefault("tokenizer", tokenizer)
+        window = ContextWindow(fields.get("window"), **options)
+        if "tokenizer" not in window.options and (tokenizer := _global_tokenizer()):
+            window = ContextWindow(window, tokenizer=tokenizer)
+        return {
+            "tokenizer_fn": _WindowTokenizer(window),
+            **fields,
+            "window": window,
+            "token_limit": window.budget,
+        }
+
+    @classmethod
+    def from_defaults(  # type: ignore[override]
+        cls,
+        chat_history: list[ChatMessage] | None = None,
+        llm: LLM | None = None,
+        chat_store: BaseChatStore | None = None,
+        chat_store_key: str = DEFAULT_CHAT_STORE_KEY,
+        token_limit: int | None = None,
+        tokenizer_fn: Callable[[str], list[Any]] | None = None,
+        *,
+        window: ContextWindow | None = None,
+        **options: Unpack[WindowOptions],
+    ) -> Self:
+        """With no limit of any kind, the limit is `ChatMemoryBuffer`'s: 75% of the `llm`'s window, or 3,000."""
+        given = {**(window.options if window else {}), **options, "token_limit": token_limit}
+        named = {name for name, value in given.items() if value is not None}
+        defaults = _defaults(llm, named)
+        memory = cls(
+            token_limit=token_limit,
+            tokenizer_fn=tokenizer_fn,
+            chat_store=chat_store,
+            chat_store_key=chat_store_key,
+            window=window,
+            **{**options, **{name: value for name, value in defaults.items() if name not in named}},
+        )
+        if chat_history is not None:
+            memory.set(chat_history)
+        return memory
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The limit and the tokenizer can be assigned, as on `ChatMemoryBuffer`."""
+        if name == "token_limit":
+            self.window = ContextWindow(self.window, max_tokens=value)
+        elif name == "tokenizer_fn":
+            self.window = ContextWindow(self.window, tokenizer=value)
+        elif name == "window":
+            super().__setattr__("token_limit", value.budget)
+            super().__setattr__("tokenizer_fn", _WindowTokenizer(value))
+        if name != "token_limit":
+            super().__setattr__(name, value)
+
+    def fit(self, input: str | None = None, initial_token_count: int = 0) -> Fitted[ChatMessage]:
+        """Like `get`, with the token count and the report."""
+        log = self.get_all()
+        return self.window.fit(log, **self._request(log, input, initial_token_count))
+
+    async def afit(self, input: str | None = None, initial_token_count: int = 0) -> Fitted[ChatMessage]:
+        log = await self.aget_all()
+        return await self.window.afit(log, **self._request(log, input, initial_token_count))
+
+    def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
+        """The window, with room left for `initial_token_count` and for an `input` that is not stored yet."""
+        return self.fit(input, initial_token_count).messages
+
+    async def aget(
+        self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any
+    ) -> list[ChatMessage]:
+        return (await self.afit(input, initial_token_count)).messages
+
+    def set(self, messages: list[ChatMessage]) -> None:
+        # SimpleChatStore would go on appending to the caller's own list.
+        super().set(list(messages))
+
+    async def aset(self, messages: list[ChatMessage]) -> None:
+        await super().aset(list(messages))
+
+    def _request(self, log: list[ChatMessage], input: str | None, initial_token_count: int) -> dict[str, Any]:
+        question = str(input) if input and not _is_running(log, str(input)) else None
+        return {"question": question, "reserve": initial_token_count, "format": CHAT_MESSAGES}
+
+    @model_serializer(mode="plain")
+    def custom_model_dump(self) -> dict[str, Any]:  # type: ignore[override]
+        return _saved.dump(self.class_name(), self.chat_store, self.chat_store_key, self.window)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The inherited pickling silently deletes whatever it cannot pickle.
+        return self.from_dict, (self.to_dict(),)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any], **kwargs: Any) -> Self:
+        """Restore a saved memory, or a saved `ChatMemoryBuffer`.
+
+        A database store and options that are functions are not saved. In another process, pass them again here.
+        """
+        return cls(**_saved.load(data, kwargs))
+
+    @classmethod
+    def from_string(cls, json_str: str, **kwargs: Any) -> Self:
+        return cls.from_dict(json.loads(json_str), **kwargs)
+
+
+class _WindowTokenizer:
+    """What the chat engines measure their system prompt with. Only the length of its result means anything."""
+
+    def __init__(self, window: ContextWindow) -> None:
+        self._window = window
+
+    def __call__(self, text: str) -> list[int]:
+        return [0] * self._window.count(text)
+
+
+def _defaults(llm: LLM | None, named: set[str]) -> WindowOptions:
+    """The options that `llm` implies, given the names of those that the user set."""
+    has_limit = bool(named & {"token_limit", "max_tokens", "context_window"})
+    if llm is None:
+        return {} if has_limit or "model" in named else {"max_tokens": DEFAULT_TOKEN_LIMIT}
+    metadata = llm.metadata
+    defaults: WindowOptions = {"model": None if metadata.model_name == "unknown" else metadata.model_name}
+    size = metadata.context_window
+    if not has_limit or named & {"reserve_output", "window_share"}:
+        defaults["context_window"] = size
+    if not has_limit and not named & {"reserve_output", "window_share"}:
+        defaults["max_tokens"] = int(size * DEFAULT_TOKEN_LIMIT_RATIO)
+    if not has_limit and metadata.num_output > size * (1 - DEFAULT_TOKEN_LIMIT_RATIO):
+        defaults["reserve_output"] = metadata.num_output
+    return defaults
+
+
+def _global_tokenizer() -> Callable[[str], Any] | None:
+    """`Settings.tokenizer`, unless it is the tiktoken default that LlamaIndex fills in by itself."""
+    tokenizer = llama_index.core.global_tokenizer
+    is_default = isinstance(tokenizer, functools.partial) and tokenizer.keywords == {"allowed_special": "all"}
+    return None if is_default else tokenizer
+
+
+def _is_running(log: list[ChatMessage], question: str) -> bool:
+    """Whether `question` is the stored, unanswered message of an agent's run, rather than a new one."""
+    if not log or log[-1].role not in (MessageRole.USER, MessageRole.TOOL, MessageRole.FUNCTION):
+        return False
+    asked = next((message for message in reversed(log) if message.role == MessageRole.USER), None)
+    # An agent with state wraps the stored text in a template.
+    return asked is not None and question in (asked.content or "")

@@ -1,0 +1,89 @@
+"""The saved form of a memory: JSON with its messages and plain options, and never a store's credentials.
+
+A workflow `Context` saves and restores its memory between runs. What JSON cannot hold is saved as a ticket
+that finds the live object again in this process. Elsewhere it must be passed in, or loading fails.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import uuid
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from llama_index.core.base.llms.types import ChatMessage
+from llama_index.core.memory.types import DEFAULT_CHAT_STORE_KEY
+from llama_index.core.storage.chat_store import BaseChatStore, SimpleChatStore
+
+from ctxwin_core import ContextWindow
+
+VERSION_KEY = "ctxwin_version"
+VERSION = 1
+
+_lock = threading.Lock()
+_tickets: dict[int, str] = {}
+_objects: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary()
+
+
+def dump(class_name: str, store: BaseChatStore, key: str, window: ContextWindow) -> dict[str, Any]:
+    options: dict[str, Any] = dict(window.options)
+    live = {name: value for name, value in options.items() if not isinstance(value, (str, int, float))}
+    saved = {
+        "class_name": class_name,
+        VERSION_KEY: VERSION,
+        "token_limit": window.budget,
+        "chat_store_key": key,
+        "options": {name: value for name, value in options.items() if name not in live},
+    }
+    if type(store) is SimpleChatStore:
+        # Only this conversation: the store may hold other users' too.
+        messages = [message.model_dump(mode="json") for message in store.get_messages(key)]
+        saved["chat_store"] = {"class_name": store.class_name(), "store": {key: messages}}
+    else:
+        live["chat_store"] = store
+    return {**saved, "live": {name: _ticket_for(value) for name, value in live.items()}}
+
+
+def load(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The constructor's arguments. What `ChatMemoryBuffer` saved has no version, and loads too."""
+    if saved.get(VERSION_KEY, VERSION) != VERSION:
+        raise ValueError(f"This memory was saved in format {saved[VERSION_KEY]!r}; upgrade ctxwin to read it.")
+    key = saved.get("chat_store_key", DEFAULT_CHAT_STORE_KEY)
+    arguments = {"chat_store_key": key, **saved.get("options", {"max_tokens": saved.get("token_limit")})}
+    if "token_limit" in overrides:
+        arguments.pop("max_tokens", None)
+    given = {"tokenizer" if name == "tokenizer_fn" else name for name in overrides}
+    for name, ticket in saved.get("live", {}).items():
+        if name not in given and (arguments.setdefault(name, _objects.get(ticket))) is None:
+            raise ValueError(
+                f"The {name} of this memory could not be saved with it, and is no longer alive in this process. "
+                f"Keep a reference to it, or restore with ContextWindowMemory.from_dict(data, {name}=...)."
+            )
+    if "chat_store" not in {*arguments, *overrides}:
+        arguments["chat_store"] = _simple_store(saved, key)
+    return {**arguments, **overrides}
+
+
+def _simple_store(saved: Mapping[str, Any], key: str) -> SimpleChatStore:
+    store = saved.get("chat_store") or {"store": {key: saved.get("chat_history", [])}}
+    if store.get("class_name", "SimpleChatStore") != "SimpleChatStore":
+        raise ValueError(
+            f"The messages are in a {store['class_name']}: pass it as from_dict(data, chat_store=...)."
+        )
+    chats = store["store"].items()
+    return SimpleChatStore(store={name: list(map(ChatMessage.model_validate, chat)) for name, chat in chats})
+
+
+def _ticket_for(value: object) -> str:
+    """A name for a live object, which does not keep it alive. One object keeps one name."""
+    with _lock:
+        ticket = _tickets.get(id(value))
+        if ticket is None or _objects.get(ticket) is not value:
+            ticket = _tickets[id(value)] = uuid.uuid4().hex
+            # An object that takes no weak reference gets a ticket that finds nothing.
+            with contextlib.suppress(TypeError):
+                _objects[ticket] = value
+                weakref.finalize(value, _tickets.pop, id(value), None)
+        return ticket
