@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ._message import Body, Call, Edit, Media, MediaKind, Message, Role, as_text
@@ -34,7 +34,9 @@ def read_call(call: Any) -> Call:
     fields = as_mapping(call)
     inner = as_mapping(fields.get("function") or fields.get("custom") or fields)
     arguments = next((inner[key] for key in ("arguments", "args", "input") if inner.get(key) is not None), "")
-    return Call(str(fields.get("call_id") or fields.get("id") or ""), inner["name"] or "", as_text(arguments))
+    return Call(
+        str(fields.get("call_id") or fields.get("id") or ""), as_text(inner["name"] or ""), as_text(arguments)
+    )
 
 
 def read_content(
@@ -87,12 +89,12 @@ def with_side_fields(message: Message, fields: Mapping[str, Any]) -> Message:
     return message
 
 
-def edit_content(content: Any, message: Message, edit: Edit) -> Any:
-    """New content for `message`, which describes `content`. Untouched blocks are the same objects."""
-    last = len(message.bodies) - 1
-    own = edit.bodies.get(last)
+def edit_content(content: Any, edit: Edit, describe: Callable[[], Message]) -> Any:
+    """New content for the message that `describe` reads. Untouched blocks are the same objects."""
     if content is None or isinstance(content, str):
-        return own.text if own else content
+        return own.text if (own := edit.bodies.get(0)) else content
+    message = describe()
+    own = edit.bodies.get(len(message.bodies) - 1)
     if message.role in ("tool", "function"):
         return _edit_result(content, own) if own else content
 

@@ -28,13 +28,13 @@ class DictFormat:
         return read_content(role, fields["content"], answers=answers, name=name)
 
     def edit(self, message: Any, edit: Edit) -> Any:
-        described, fields = self.describe(message), as_mapping(message)
-        if described.is_item and not described.is_result:
+        fields = as_mapping(message)
+        key = "content" if "role" in fields else "output"
+        if key == "output" and edit.dropped_calls:
             # An unanswered call that is an item of its own has nothing left but its note.
-            return {"role": "assistant", "content": described.edited(edit).bodies[-1].text}
-        key = "output" if described.is_item else "content"
+            return {"role": "assistant", "content": edit_content(None, edit, lambda: self.describe(message))}
         copy = without_calls(fields, edit.dropped_calls)
-        copy[key] = edit_content(fields.get(key), described, edit)
+        copy[key] = edit_content(fields.get(key), edit, lambda: self.describe(message))
         return copy
 
     def question(self, text: str) -> Any:

@@ -10,7 +10,7 @@ import copy
 import logging
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ._counter import Counter, is_plain
@@ -49,6 +49,10 @@ class Entry(NamedTuple):
     stubbed: Edit | None
     has_reasoning: bool
 
+    @property
+    def is_broken(self) -> bool:
+        return self.reason not in ("", FINISHED)
+
 
 class Ledger:
     def __init__(self, shape: Shape) -> None:
@@ -78,52 +82,55 @@ class Ledger:
     def update(self, history: Sequence[Any], unchanged: int, offset: int) -> None:
         """Follow `history`, whose first `unchanged` messages are the ones already read.
 
-        Whatever can fail comes before the first change, so an error leaves the ledger as it was.
+        Messages stream through one at a time, which spares the garbage collector on a long first call.
+        After an error the ledger is unusable.
         """
         if unchanged == len(history) == len(self):
             return
-        shape, start = self.shape, self._resume_point(unchanged)
-        snapshots = [self._snapshot(history[at], offset + at) for at in range(unchanged, len(history))]
-        messages = [describe(shape.format, history[at], offset + at) for at in range(start, len(history))]
-        slots = arrange(messages, offset + start)
-        if shape.drop_tool_steps:
-            omit_finished_tool_steps(slots)
-        given = list(map(shape.counter.message, messages))
-        question = next((slot for slot in reversed(slots) if slot.mark == TURN), None)
-        rows = [self._row(slot, start, at, given[slot.source], slot is question) for at, slot in enumerate(slots)]
-        if broken := [offset + start + slot.source for slot in slots if slot.reason not in ("", FINISHED)]:
-            _log.warning("Repaired broken tool pairs in %d messages, from index %d.", len(broken), min(broken))
-
+        # Under these options a turn costs less once it is finished, so it is read again whole.
+        by_turn = self.shape.drop_tool_steps or self.shape.max_message_tokens
+        start = max(0, self.marks.rfind(TURN, 0, unchanged))
+        start = start if by_turn else max(start, self.marks.rfind(STEP, start, unchanged))
         self._truncate(start)
-        self.snapshots[unchanged:] = snapshots
-        self.marks += bytes(slot.mark for slot in slots)
-        self.roles += bytes(_ROLE_CODES[message.role] for message in messages)
-        self.plain += bytes(map(is_plain, messages))
-        self.entries += [entry for _, _, entry in rows if entry]
-        for message, tokens, (full, lean, _) in zip(messages, given, rows, strict=True):
-            self.given.append(self.given[-1] + tokens)
-            self.full.append(self.full[-1] + full)
-            self.lean.append(self.lean[-1] + lean)
+        del self.snapshots[unchanged:]
+
+        slots: Iterable[Slot] = arrange(self._read(history, start, offset), start, offset)
+        question = None
+        if by_turn:
+            slots = list(slots)
+            question = next((slot for slot in reversed(slots) if slot.mark == TURN), None)
+            if self.shape.drop_tool_steps:
+                omit_finished_tool_steps(slots)
+        for slot in slots:
+            self._append(slot, slot is question)
+        if broken := [entry.source for entry in self.entries_in(unchanged, len(self)) if entry.is_broken]:
+            _log.warning(
+                "Repaired broken tool pairs in %d messages, from index %d.", len(broken), offset + broken[0]
+            )
+
+    def _read(self, history: Sequence[Any], start: int, offset: int) -> Iterator[Message]:
+        """Describe the messages from `start`, and record what does not depend on their neighbours."""
+        format, count = self.shape.format, self.shape.counter.message
+        for position in range(start, len(history)):
+            native = history[position]
+            message = describe(format, native, offset + position)
+            if position == len(self.snapshots):
+                try:
+                    self.snapshots.append(format.snapshot(native))
+                except ValueError as error:
+                    raise MessageError(offset + position, str(error)) from error
+            self.roles.append(_ROLE_CODES[message.role])
+            self.plain.append(is_plain(message))
+            self.given.append(self.given[-1] + count(message))
             self.held.append(self.held[-1] + _bytes_held(message))
+            yield message
 
-    def _resume_point(self, unchanged: int) -> int:
-        """The last position whose past does not depend on what follows the unchanged messages."""
-        turn = max(0, self.marks.rfind(TURN, 0, unchanged))
-        if self.shape.drop_tool_steps or self.shape.max_message_tokens:
-            return turn  # Under these options a turn costs less once it is finished.
-        return max(turn, self.marks.rfind(STEP, turn, unchanged))
-
-    def _snapshot(self, message: Any, index: int) -> object:
-        try:
-            return self.shape.format.snapshot(message)
-        except ValueError as error:
-            raise MessageError(index, str(error)) from error
-
-    def _row(self, slot: Slot, start: int, at: int, given: int, is_question: bool) -> tuple[int, int, Entry | None]:
-        """A slot's tokens as sent, its tokens with results stubbed, and its entry if it needs one."""
-        shape, message = self.shape, slot.message
+    def _append(self, slot: Slot, is_question: bool) -> None:
+        shape, message, position = self.shape, slot.message, len(self.marks)
         counter, cap = shape.counter, shape.max_message_tokens
-        full = 0 if slot.omitted else counter.message(message) if slot.repair else given
+        full = self.given[slot.source + 1] - self.given[slot.source]
+        if slot.omitted or slot.repair:
+            full = 0 if slot.omitted else counter.message(message)
         capped = stubbed = None
         if cap and full > cap and (shape.shorten_question or not is_question):
             alone = {0: message}
@@ -132,13 +139,15 @@ class Ledger:
         lean = full
         if slot.is_result and not slot.omitted and (stubbed := _stubs(message, capped, counter)):
             lean = counter.message(message.edited(stubbed))
+
+        self.marks.append(slot.mark)
+        self.full.append(self.full[-1] + full)
+        self.lean.append(self.lean[-1] + lean)
         reasons = message.reasoning is not None
-        if not (slot.reason or capped or stubbed or reasons or slot.source != at):
-            return full, lean, None
-        entry = Entry(
-            start + at, start + slot.source, slot.omitted, slot.repair, slot.reason, capped, stubbed, reasons
-        )
-        return full, lean, entry
+        if slot.reason or capped or stubbed or reasons or slot.source != position:
+            self.entries.append(
+                Entry(position, slot.source, slot.omitted, slot.repair, slot.reason, capped, stubbed, reasons)
+            )
 
     def _truncate(self, length: int) -> None:
         for column in (self.marks, self.roles, self.plain):

@@ -6,7 +6,6 @@ have, and the counter is asked about a few of them: always valid windows, in ord
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from ._layout import Layout
@@ -32,7 +31,7 @@ def search(
             tried.append((layout, measure(layout)))
         return next(size for known, size in tried if known == layout)
 
-    best = _converge(within, size_of, fixed, budget)
+    best = _converge(within, size_of, uncut, fixed, budget)
     size = size_of(best)
     if size <= budget and best != uncut:
         # The counter may go by tokens or by messages, so the lower of the two forecasts is taken.
@@ -42,12 +41,18 @@ def search(
     return best, size_of(best)
 
 
-def _converge(within: Callable[[int], Layout], size_of: Callable[[Layout], int], fixed: int, budget: int) -> Layout:
+def _converge(
+    within: Callable[[int], Layout], size_of: Callable[[Layout], int], uncut: Layout, fixed: int, budget: int
+) -> Layout:
     """Scale the room by how far the last measurement was from our own sum."""
     best: Layout | None = None
-    room, ceiling, tries = budget - fixed, math.inf, 0
+    room, ceiling, tries = budget - fixed, uncut.tokens, 0
     while not (best and tries >= _MOST_TRIES_TO_GROW):
         layout, tries = within(room), tries + 1
+        while layout == best and room < ceiling and size_of(best) <= budget / 2:
+            # So much is unused that the next larger layout is worth measuring, whatever the forecast.
+            room = min(ceiling, max(room, 0) * 5 // 4 + 8)
+            layout = within(room)
         if best and not best.tokens < layout.tokens <= ceiling:
             break
         size, is_smallest = size_of(layout), layout.tokens > room
@@ -60,7 +65,7 @@ def _converge(within: Callable[[int], Layout], size_of: Callable[[Layout], int],
             ceiling = layout.tokens - 1
             # The margin doubles with every miss, so the search ends.
             room -= int(layout.tokens * 0.005 * 2**tries)
-        room = int(min(room, ceiling))
+        room = min(room, ceiling)
     return best
 
 

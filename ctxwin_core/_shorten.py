@@ -13,7 +13,9 @@ from ._models import rates_of
 from ._options import Keep, check_keep, checked, whole_number
 
 _SEARCH_STEPS = 12
-_LONGEST_WORD = 24
+_LOOK_BACK = 100
+# A word, number or id of reasonable length, or else one character as a reader sees it.
+_UNBROKEN = r"(?:(?=[0-9A-Za-z_])\X){1,24}|\X"
 _LEAST_KEPT_TOKENS = 8
 
 
@@ -162,8 +164,7 @@ def _boundary(text: str, at: int, direction: int) -> int:
     """The nearest place from `at` that splits no character, and if one is close, no word or number."""
     import regex
 
-    start = max(0, at - 4 * _LONGEST_WORD)
-    for unit in regex.finditer(rf"(?=[0-9A-Za-z]{{1,{_LONGEST_WORD}}}\b)\b[0-9A-Za-z]\X*?\b|\X", text, pos=start):
+    for unit in regex.finditer(_UNBROKEN, text, pos=max(0, at - _LOOK_BACK)):
         if unit.start() >= at:
             break
         if unit.end() > at:

@@ -53,12 +53,12 @@ def _fields_of(value: Any) -> dict[Any, Any] | None:
 
 def freeze(value: Any, depth: int = 0) -> Any:
     """A value that equals `value` until that changes. It goes on the left of `==`."""
-    if isinstance(value, _IMMUTABLE) or value is ANYTHING:
-        return value
     if depth > MAX_DEPTH:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, dict):
-        copy = dict(value) or _EMPTY_DICT
+        if not value:
+            return _EMPTY_DICT
+        copy = dict(value)
         for key, item in value.items():
             if item is not None and type(item) is not str:
                 copy[key] = freeze(item, depth + 1)
@@ -67,7 +67,7 @@ def freeze(value: Any, depth: int = 0) -> Any:
         return [freeze(item, depth + 1) for item in value] if value else _EMPTY_LIST
     if isinstance(value, tuple):
         return tuple(freeze(item, depth + 1) for item in value)
-    return _Object(value, depth)
+    return value if isinstance(value, _IMMUTABLE) else _Object(value, depth)
 
 
 def unchanged(snapshots: Sequence[object], states: Iterable[object], length: int) -> int:

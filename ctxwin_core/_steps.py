@@ -7,7 +7,7 @@ a call with no result is removed from its message, and a result with no call is 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ._errors import MessageError
@@ -29,6 +29,7 @@ UNANSWERED = "its tool call has no result"
 ORPHANED = "it answers no tool call"
 FINISHED = "drop_tool_steps"
 
+_MARKS = {"user": TURN, "assistant": STEP}
 _REACT_ACTION = re.compile(r"^Action(?: Input)?:", re.MULTILINE)
 
 
@@ -47,19 +48,34 @@ class Slot:
     reason: str = ""
 
 
-def arrange(messages: Sequence[Message], offset: int) -> list[Slot]:
-    """A slot for each message, in the order to send them. `offset` is the log's index of the first."""
-    slots: list[Slot] = []
-    while (start := len(slots)) < len(messages):
-        message = messages[start]
+class _Reader:
+    """Hands out messages as slots, looking one ahead."""
+
+    def __init__(self, messages: Iterator[Message], start: int) -> None:
+        self._messages, self._source = messages, start - 1
+        self.next = next(messages, None)
+
+    def take(self, message: Message, mark: int = JOINED, *, is_result: bool = False) -> Slot:
+        self._source += 1
+        self.next = next(self._messages, None)
+        return Slot(self._source, message, mark, is_result, is_result)
+
+
+def arrange(messages: Iterator[Message], start: int, offset: int) -> Iterator[Slot]:
+    """A slot for each message, in the order to send them.
+
+    The first message has position `start`, and position 0 is at index `offset` of the log.
+    """
+    reader = _Reader(messages, start)
+    while message := reader.next:
         if _opens_step(message) or message.is_result:
-            slots += _tool_step(messages, start, offset)
-        elif message.role == "assistant" and _is_observed(messages, start):
-            slots.append(Slot(start, message, STEP, in_tool_step=True))
-            slots.append(Slot(start + 1, messages[start + 1], is_result=True, in_tool_step=True))
-        else:
-            slots.append(Slot(start, message, {"user": TURN, "assistant": STEP}.get(message.role, JOINED)))
-    return slots
+            yield from _tool_step(reader, offset)
+            continue
+        slot = reader.take(message, _MARKS.get(message.role, JOINED))
+        slot.in_tool_step = slot.mark == STEP and _is_observation(reader.next, message)
+        yield slot
+        if slot.in_tool_step and reader.next:
+            yield reader.take(reader.next, is_result=True)
 
 
 def omit_finished_tool_steps(slots: Sequence[Slot]) -> None:
@@ -84,30 +100,24 @@ def _opens_step(message: Message) -> bool:
     return message.role == "assistant" and (bool(message.calls) or _is_thought(message))
 
 
-def _is_observed(messages: Sequence[Message], at: int) -> bool:
+def _is_observation(message: Message | None, reply: Message) -> bool:
     """A ReAct observation has the user's role but is tool output."""
-    if at + 1 == len(messages) or (after := messages[at + 1]).role != "user" or after.is_result:
+    if not message or message.role != "user" or message.is_result:
         return False
-    is_observation = after.bodies[0].text.startswith("Observation:")
-    return is_observation and bool(_REACT_ACTION.search(messages[at].bodies[-1].text))
+    return message.bodies[0].text.startswith("Observation:") and bool(_REACT_ACTION.search(reply.bodies[-1].text))
 
 
-def _tool_step(messages: Sequence[Message], start: int, offset: int) -> list[Slot]:
-    """The run of replies from `start` and the run of results after it, paired up."""
-    stop = start
-    while stop < len(messages) and messages[stop].role == "assistant":
-        stop += 1
-    replies = [Slot(at, messages[at]) for at in range(start, stop)]
+def _tool_step(reader: _Reader, offset: int) -> list[Slot]:
+    """A run of replies and the run of results after it, paired up."""
+    replies: list[Slot] = []
     results: list[Slot] = []
-    while stop < len(messages) and messages[stop].is_result:
-        results.append(Slot(stop, messages[stop], is_result=True, in_tool_step=True))
-        stop += 1
-        if results[-1].message.has_own_words:
-            break
+    while reader.next and reader.next.role == "assistant":
+        replies.append(reader.take(reader.next))
+    while reader.next and reader.next.is_result and not (results and results[-1].message.has_own_words):
+        results.append(reader.take(reader.next, is_result=True))
 
     owners = _pair(replies, results, offset)
-    following = next((slot.message for slot in results if not slot.omitted), None)
-    following = following or (messages[stop] if stop < len(messages) else None)
+    following = next((slot.message for slot in results if not slot.omitted), reader.next)
     _settle_replies(replies, awaits_reply=following is not None and following.role != "assistant")
     _mark(replies, results)
     slots = replies + results

@@ -38,7 +38,7 @@ _ROLES = {
     SystemMessage: "system",
     FunctionMessage: "function",
 }
-_UNSEEN_FIELDS = ("id", "artifact", "response_metadata", "usage_metadata")
+_UNSEEN_FIELDS = frozenset({"id", "artifact", "response_metadata", "usage_metadata"})
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
 
 
@@ -62,9 +62,9 @@ class LangChainFormat:
 
     def edit(self, message: Any, edit: Edit) -> BaseMessage:
         native = _as_message(message)
-        described, fields = self.describe(native), vars(native)
-        update = {"content": edit_content(native.content, described, edit)}
+        update = {"content": edit_content(native.content, edit, lambda: self.describe(native))}
         if edit.dropped_calls:
+            fields = vars(native)
             valid, invalid = fields.get("tool_calls", []), fields.get("invalid_tool_calls", [])
             dropped = edit.dropped_calls
             if valid or invalid:
@@ -95,10 +95,15 @@ class LangChainFormat:
         if not _is_message_type(type(message)):
             return freeze(message)
         fields = vars(message).copy()
-        for name in _UNSEEN_FIELDS:
-            if (value := fields.get(name)) is not None and (name != "response_metadata" or value):
-                fields[name] = ANYTHING
-        return freeze(fields)
+        for name, value in fields.items():
+            if value is None:
+                continue
+            if name in _UNSEEN_FIELDS:
+                # The same empty dict compares fastest of all.
+                fields[name] = value if type(value) is dict and not value else ANYTHING
+            elif type(value) is not str:
+                fields[name] = freeze(value)
+        return fields
 
 
 # `isinstance` is slow on pydantic models.
