@@ -1,0 +1,49 @@
+import os
+import socket
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("CTXWIN_EXAMPLES", "100")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def chat_tokenizer():
+    """A real tokenizer with a chat template: the one download that the tests make."""
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(CHAT_MODEL)
+
+
+@pytest.fixture
+def dead_proxy():
+    """The address of a proxy that refuses every connection: a machine with no network, for a subprocess."""
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{port.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """Fail any test that looks up an outside host, even if the code under test swallows the error."""
+    resolve, outside = socket.getaddrinfo, []
+
+    def guarded(host, *args, **kwargs):
+        if host not in ("127.0.0.1", "localhost", "::1"):
+            outside.append(host)
+            raise OSError(f"tests may not reach {host}")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    yield
+    assert not outside

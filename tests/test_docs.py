@@ -1,0 +1,37 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from ctxwin_core import WindowOptions
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_on_a_page_run_and_print_what_it_shows(page, capsys, chat_tokenizer, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for kind, block in re.findall(r"```(python|text)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        if kind == "python":
+            capsys.readouterr()
+            exec(compile(block, str(page), "exec"), names)
+        else:
+            assert capsys.readouterr().out == block
+
+
+def test_every_option_is_documented():
+    page = (ROOT / "docs" / "options.md").read_text("utf-8")
+    assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == WindowOptions.__optional_keys__
+
+
+def test_the_quickstart_prints_a_report_for_each_framework(capsys):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed.count("over the budget") == printed.count("Answer:") == 2
+    assert "all 402 messages" in printed

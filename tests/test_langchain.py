@@ -1,0 +1,262 @@
+import asyncio
+import json
+import warnings
+
+import numpy
+import pytest
+from chats import assert_valid, calls, chat, from_langchain, loop, result, system, user, words
+from langchain_anthropic import ChatAnthropic
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    RemoveMessage,
+    ToolMessage,
+    convert_to_messages,
+    messages_from_dict,
+    messages_to_dict,
+)
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables.history import RunnableWithMessageHistory
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from openai.types.chat import ChatCompletionMessage
+
+from ctxwin_core import BudgetError, ContextWindow, MessageError
+from ctxwin_langchain import ContextTrimmer, WindowedChatMessageHistory
+from ctxwin_langchain._format import MESSAGES
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
+
+LOG = [system(), *chat(40), user()]
+SESSION = {"configurable": {"session_id": "one"}}
+
+
+def count(messages):
+    return ContextWindow(max_tokens=1).count(messages, format=MESSAGES)
+
+
+async def collect(stream):
+    return [chunk async for chunk in stream]
+
+
+CALLS = {
+    "invoke": lambda runnable, value, config=None: runnable.invoke(value, config),
+    "batch": lambda runnable, value, config=None: runnable.batch([value], config)[0],
+    "stream": lambda runnable, value, config=None: list(runnable.stream(value, config))[-1],
+    "ainvoke": lambda runnable, value, config=None: asyncio.run(runnable.ainvoke(value, config)),
+    "abatch": lambda runnable, value, config=None: asyncio.run(runnable.abatch([value], config))[0],
+    "astream": lambda runnable, value, config=None: asyncio.run(collect(runnable.astream(value, config)))[-1],
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+class Prompts(BaseCallbackHandler):
+    def __init__(self):
+        self.sent, self.steps = [], []
+
+    def on_chat_model_start(self, serialized, messages, **kwargs):
+        self.sent += messages
+
+    def on_chain_start(self, serialized, inputs, **kwargs):
+        self.steps.append(kwargs["name"])
+
+
+class FileHistory(BaseChatMessageHistory):
+    """Like a database, it gives new objects in a new list at every read."""
+
+    def __init__(self, path):
+        self.path = path
+
+    @property
+    def messages(self):
+        return messages_from_dict(json.loads(self.path.read_text())) if self.path.exists() else []
+
+    def add_messages(self, messages):
+        self.path.write_text(json.dumps(messages_to_dict([*self.messages, *messages])))
+
+    def clear(self):
+        self.path.unlink()
+
+
+@every_call
+@pytest.mark.parametrize(
+    "value",
+    [
+        LOG,
+        convert_to_messages(LOG),
+        [(message["role"].title(), message["content"]) for message in LOG],
+        ChatPromptTemplate([("placeholder", "{log}")]).invoke({"log": LOG}),
+    ],
+    ids=["dicts", "messages", "tuples", "prompt value"],
+)
+def test_the_trimmer_takes_every_input_and_gives_messages(call, value):
+    expected = convert_to_messages(ContextWindow(max_tokens=400).fit(LOG).messages)
+    assert call(ContextTrimmer(max_tokens=400), value) == expected
+
+
+def test_text_and_sdk_objects_are_taken_too():
+    trimmer = ContextTrimmer(max_tokens=400)
+    assert trimmer.invoke("Hi") == [HumanMessage("Hi")]
+    sent = trimmer.invoke([user(), ChatCompletionMessage(**calls("a")), result("a")])
+    assert list(map(from_langchain, sent)) == [user(), calls("a"), result("a")]
+
+
+def test_chunks_and_generic_messages_have_their_roles():
+    log = [
+        ChatMessage("Rules", role="developer"),
+        *[ChatMessage(words(30), role="user"), AIMessageChunk(words(30))] * 20,
+    ]
+    sent = ContextTrimmer(max_tokens=300).invoke([*log, HumanMessage("Next?")])
+    assert [getattr(message, "role", None) for message in sent[:2]] == ["developer", "user"]
+
+
+@pytest.mark.parametrize("bad", [42, ("robot", "Hi"), {"content": "Hi"}, RemoveMessage(id="1"), ("a", "b", "c")])
+def test_a_malformed_message_is_named(bad):
+    with pytest.raises(MessageError, match="Message 1 is malformed"):
+        ContextTrimmer(max_tokens=400).invoke(["Hi", bad])
+
+
+@every_call
+def test_the_trimmer_is_a_traced_step_of_a_chain(call):
+    prompt = ChatPromptTemplate([("system", "Be brief."), ("placeholder", "{history}"), ("human", "{question}")])
+    chain, seen = prompt | ContextTrimmer(max_tokens=400) | FakeListChatModel(responses=["Y"]), Prompts()
+    call(chain, {"history": chat(40), "question": "Why?"}, {"callbacks": [seen]})
+    (sent,) = seen.sent
+    assert (sent[0].text, sent[-1].text) == ("Be brief.", "Why?")
+    assert 200 <= count(sent) <= 400
+    assert "ContextTrimmer" in seen.steps
+
+
+def test_the_tools_that_the_model_is_bound_to_are_budgeted():
+    @tool(description=words(500))
+    def look(query: str) -> str: ...
+
+    fitted = ContextTrimmer(max_tokens=1000, tools=[look]).fit(LOG)
+    assert count(fitted.messages) + 500 < fitted.tokens <= 1000
+
+
+def test_a_ready_window_is_taken_and_a_refusal_comes_through():
+    with pytest.raises(BudgetError, match="budget of 50"):
+        ContextTrimmer(ContextWindow(max_tokens=50)).invoke([user(words(90))])
+
+
+def test_a_token_counter_is_given_langchain_messages():
+    def counter(messages):
+        assert all(isinstance(message, BaseMessage) for message in messages)
+        return ChatOpenAI(model="gpt-4o", api_key="unused").get_num_tokens_from_messages(messages)
+
+    fitted = ContextTrimmer(max_tokens=400, token_counter=counter).fit(LOG)
+    assert fitted.tokens == counter(fitted.messages) == count(fitted.messages)
+
+
+def test_a_call_repeated_as_a_block_is_counted_once():
+    call = {"name": "look", "args": {"q": words(300)}, "id": "a"}
+    block = {"type": "tool_use", "id": "a", "name": "look", "input": call["args"]}
+    raw = {"tool_calls": calls("a", arguments=json.dumps(call["args"]))["tool_calls"]}
+    spellings = [
+        AIMessage("", tool_calls=[call]),
+        AIMessage([block], tool_calls=[call]),
+        AIMessage("", additional_kwargs=raw),
+        AIMessage("", invalid_tool_calls=[{**call, "args": json.dumps(call["args"])}]),
+    ]
+    assert len({count([message]) for message in spellings}) == 1
+
+
+def test_a_shortened_result_keeps_its_id_and_artifact_and_the_artifact_is_free():
+    huge = ToolMessage(words(9000), tool_call_id="a", id="7", artifact=numpy.ones(9), status="error")
+    for _ in range(2):
+        sent = ContextTrimmer(max_tokens=400).invoke([user(), calls("a"), huge.model_copy(deep=True)])[-1]
+        assert (sent.id, sent.tool_call_id, sent.status, len(sent.artifact)) == ("7", "a", "error", 9)
+        assert "omitted" in sent.text
+
+
+def test_an_edit_to_parsed_arguments_is_noticed():
+    log, trimmer = convert_to_messages([user(), *loop(9, 5)]), ContextTrimmer(max_tokens=9000)
+    before = trimmer.fit(log).tokens
+    log[1].tool_calls[0]["args"]["q"] = words(100)
+    assert before < trimmer.fit(log).tokens == count(log)
+
+
+def test_the_real_clients_send_no_trace_of_a_removed_call():
+    block = {"type": "tool_use", "id": "lost", "name": "look", "input": {}}
+    raw = {"tool_calls": calls("lost")["tool_calls"]}
+    sent = ContextTrimmer(max_tokens=900).invoke([user(), AIMessage([block], additional_kwargs=raw), user()])
+    for client in (
+        ChatOpenAI(model="gpt-4o", api_key="unused"),
+        ChatAnthropic(model="claude-haiku-4-5", api_key="unused"),
+    ):
+        payload = client._get_request_payload(sent)["messages"]
+        assert_valid(payload)
+        assert "lost" not in json.dumps(payload)
+
+
+def with_history(store, keyed, model=None, **options):
+    """A chain that builds a new windowed history for every request."""
+    model = model or FakeListChatModel(responses=["Noted"])
+
+    def factory(session_id):
+        return WindowedChatMessageHistory(store, max_tokens=600, **options)
+
+    if not keyed:
+        return RunnableWithMessageHistory(model, factory), lambda question: question
+    prompt = ChatPromptTemplate([("system", words(60)), ("placeholder", "{history}"), ("human", "{question}")])
+    chain = RunnableWithMessageHistory(
+        prompt | model, factory, input_messages_key="question", history_messages_key="history"
+    )
+    return chain, lambda question: {"question": question}
+
+
+@every_call
+@pytest.mark.parametrize("keyed", [False, True])
+def test_a_chain_reads_the_window_and_stores_everything_once(call, keyed, tmp_path):
+    store, seen = FileHistory(tmp_path / "chat.json"), Prompts()
+    chain, wrap = with_history(store, keyed)
+    questions = [words(50, turn) for turn in range(16)]
+    for question in questions:
+        call(chain, wrap(question), {**SESSION, "callbacks": [seen]})
+    assert [message.text for message in store.messages] == [said for q in questions for said in (q, "Noted")]
+    assert [sent[-1].text for sent in seen.sent] == questions
+    assert 450 < max(map(count, seen.sent)) <= 600
+
+
+@pytest.mark.parametrize("call", ["invoke", "ainvoke"])
+@pytest.mark.parametrize("meanwhile", [1, 4])
+def test_a_write_during_the_request_neither_repeats_old_messages_nor_loses_the_question(call, meanwhile, tmp_path):
+    store = FileHistory(tmp_path / "chat.json")
+    store.add_messages(convert_to_messages(chat(6)))
+
+    def reply(messages):
+        store.add_messages(convert_to_messages(chat(meanwhile, seed=1)))
+        return AIMessage("Noted")
+
+    CALLS[call](with_history(store, False, RunnableLambda(reply))[0], "Why?", SESSION)
+    expected = [message["content"] for message in chat(6) + chat(meanwhile, seed=1)]
+    assert [message.text for message in store.messages] == [*expected, "Why?", "Noted"]
+
+
+def test_the_default_store_is_in_memory_and_raises_no_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        history = WindowedChatMessageHistory(max_tokens=400)
+        history.add_messages(convert_to_messages(chat(40)))
+    assert len(history.messages) < len(history.store.messages) == 80
+    assert asyncio.run(history.aget_messages()) == history.messages == history.fit().messages
+    history.store.add_ai_message("Written elsewhere")
+    assert history.messages[-1].text == "Written elsewhere"
+    history.clear()
+    assert history.messages == history.store.messages == []
+
+
+def test_single_turn_mode_gives_no_history_and_the_reserve_can_be_changed():
+    store = WindowedChatMessageHistory(max_tokens=1).store
+    store.add_messages(convert_to_messages(chat(7)))
+    assert WindowedChatMessageHistory(store, max_tokens=400, max_turns=0).messages == []
+    assert len(WindowedChatMessageHistory(store, max_tokens=400).messages) < 14
+    assert len(WindowedChatMessageHistory(store, max_tokens=400, reserve_prompt=0).messages) == 14

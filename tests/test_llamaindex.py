@@ -1,0 +1,331 @@
+import asyncio
+import copy
+import gc
+import json
+import pickle
+
+import llama_index.core
+import pytest
+from chats import assert_valid, calls, chat, from_llamaindex, loop, result, to_llamaindex, user, words
+from llama_index.core import Document, SummaryIndex
+from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
+from llama_index.core.base.llms.types import ChatMessage, ChatResponse, LLMMetadata, ThinkingBlock, ToolCallBlock
+from llama_index.core.llms import MockLLM
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.llms.llm import ToolSelection
+from llama_index.core.memory import ChatMemoryBuffer
+from llama_index.core.storage.chat_store import SimpleChatStore
+from llama_index.core.workflow import Context
+from llama_index.storage.chat_store.sqlite import SQLiteChatStore
+from pydantic import Field
+
+from ctxwin_core import BudgetError, ContextWindow
+from ctxwin_llamaindex import ContextWindowMemory
+from ctxwin_llamaindex._format import CHAT_MESSAGES
+
+
+def natives(messages):
+    return list(map(to_llamaindex, messages))
+
+
+def count(messages):
+    return ContextWindow(max_tokens=1).count(messages, format=CHAT_MESSAGES)
+
+
+class ScriptedLLM(FunctionCallingLLM):
+    """Records its prompts. Given tools, it calls one for each question before it answers."""
+
+    prompts: list = Field(default_factory=list)
+    answer: str = "Noted"
+    facts: dict = Field(default_factory=dict)
+
+    @property
+    def metadata(self):
+        return LLMMetadata(
+            **{"is_chat_model": True, "is_function_calling_model": True, "context_window": 8000, **self.facts}
+        )
+
+    def chat(self, messages, tools=None, **kwargs):
+        self.prompts.append(list(messages))
+        if tools and messages[-1].role == "user":
+            call = ToolCallBlock(tool_call_id="a", tool_name="look")
+            return ChatResponse(message=ChatMessage(role="assistant", blocks=[call]))
+        return ChatResponse(message=ChatMessage(self.answer, role="assistant"), delta=self.answer)
+
+    def stream_chat(self, messages, **kwargs):
+        yield self.chat(messages, **kwargs)
+
+    async def achat(self, messages, **kwargs):
+        return self.chat(messages, **kwargs)
+
+    async def astream_chat(self, messages, **kwargs):
+        async def stream():
+            yield self.chat(messages, **kwargs)
+
+        return stream()
+
+    def complete(self, prompt, **kwargs):
+        return MockLLM(max_tokens=3).complete(prompt)
+
+    async def acomplete(self, prompt, **kwargs):
+        return self.complete(prompt)
+
+    def stream_complete(self, prompt, **kwargs):
+        yield self.complete(prompt)
+
+    async def astream_complete(self, prompt, **kwargs):
+        raise NotImplementedError
+
+    def _prepare_chat_with_tools(self, tools, chat_history=None, **kwargs):
+        return {"messages": chat_history, "tools": tools}
+
+    def get_tool_calls_from_response(self, response, **kwargs):
+        made = [block for block in response.message.blocks if block.block_type == "tool_call"]
+        return [ToolSelection(tool_id=call.tool_call_id, tool_name=call.tool_name, tool_kwargs={}) for call in made]
+
+
+@pytest.fixture(params=["simple", "sqlite"])
+def store(request, tmp_path):
+    return (
+        SimpleChatStore() if request.param == "simple" else SQLiteChatStore.from_params(str(tmp_path / "chat.db"))
+    )
+
+
+def test_it_is_built_like_a_chat_memory_buffer(store):
+    history = natives(chat(40))
+    memory = ContextWindowMemory.from_defaults(history, None, store, "mei", 400)
+    built = ContextWindowMemory(token_limit=400, chat_store=store, chat_store_key="mei")
+    assert isinstance(memory, ChatMemoryBuffer)
+    assert built.get() == memory.get() == asyncio.run(memory.aget())
+    assert 200 <= count(memory.get()) <= 400
+    memory.put(ChatMessage("More"))
+    assert memory.get_all() == store.get_messages("mei") == [*history, ChatMessage("More")]
+    assert len(history) == 80
+    memory.reset()
+    assert memory.get() == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "limit"),
+    [
+        ({}, 3000),
+        ({"token_limit": 500}, 500),
+        ({"max_tokens": 500}, 500),
+        ({"model": "gpt-4"}, 6554),
+        ({"window": ContextWindow(max_tokens=700)}, 700),
+        ({"llm": ScriptedLLM()}, 6000),
+        ({"llm": ScriptedLLM(facts={"num_output": -1})}, 6000),
+        ({"llm": ScriptedLLM(facts={"num_output": 3000})}, 5000),
+        ({"llm": ScriptedLLM(), "window_share": 0.5}, 4000),
+        ({"llm": ScriptedLLM(), "reserve_output": 100}, 7900),
+        ({"llm": ScriptedLLM(facts={"model_name": "gpt-4"}), "token_limit": 8000}, 8000),
+    ],
+)
+def test_the_limit_follows_from_the_arguments(arguments, limit):
+    assert ContextWindowMemory.from_defaults(**arguments).token_limit == limit
+
+
+def test_an_explicit_limit_is_usable_to_the_last_token():
+    history = natives([*chat(10), user()])
+    memory = ContextWindowMemory.from_defaults(history, ScriptedLLM(), token_limit=count(history))
+    assert memory.get() == history
+
+
+def test_the_llm_chooses_how_tokens_are_counted():
+    memory = ContextWindowMemory.from_defaults(llm=ScriptedLLM(facts={"model_name": "claude-sonnet-4-5"}))
+    assert len(memory.tokenizer_fn(words(100))) == 150
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"token_limit": 0}, {}, {"token_limit": 5, "max_tokens": 6}, {"token_limt": 5}]
+)
+def test_impossible_arguments_are_refused(arguments):
+    with pytest.raises((TypeError, ValueError), match="max_tokens"):
+        ContextWindowMemory(**arguments)
+
+
+def test_a_tokenizer_is_used_whether_passed_assigned_or_global(monkeypatch):
+    history = natives([user(words(20))])
+    passed = ContextWindowMemory.from_defaults(history, tokenizer_fn=list)
+    assigned = ContextWindowMemory.from_defaults(history)
+    assigned.tokenizer_fn = list
+    monkeypatch.setattr(llama_index.core, "global_tokenizer", list)
+    for memory in (passed, assigned, ContextWindowMemory.from_defaults(history)):
+        assert memory.fit().tokens == 7 + len(words(20))
+
+
+def test_the_limit_can_be_assigned():
+    memory = ContextWindowMemory.from_defaults(natives(chat(40)), token_limit=9000, max_turns=30)
+    memory.token_limit = 300
+    assert count(memory.get()) <= memory.token_limit == 300
+    assert memory.window.options["max_turns"] == 30
+
+
+def test_a_prefix_sheds_history_first_and_then_raises_with_sizes():
+    memory = ContextWindowMemory.from_defaults(natives([*chat(5), user()]), token_limit=100)
+    assert memory.get(initial_token_count=80) == natives([user()])
+    with pytest.raises(BudgetError, match=r"budget of 100 .*reserved: 504"):
+        memory.get(initial_token_count=500)
+
+
+def test_a_question_is_charged_once_whether_or_not_it_is_stored():
+    question = words(300)
+    memory = ContextWindowMemory.from_defaults(natives(chat(40)), token_limit=500)
+    before = memory.get(input=question)
+    memory.put(ChatMessage(question))
+    assert memory.get(input=question) == memory.get() == [*before, ChatMessage(question)]
+
+
+def test_calls_are_counted_once_wherever_they_are_kept():
+    raw = calls("a", arguments=json.dumps({"q": words(300)}))
+    blocks = to_llamaindex(raw).blocks
+    extra = {"tool_calls": raw["tool_calls"]}
+    spellings = [{"blocks": blocks}, {"additional_kwargs": extra}, {"blocks": blocks, "additional_kwargs": extra}]
+    assert {count([ChatMessage(role="assistant", **fields)]) for fields in spellings} == {
+        ContextWindow(max_tokens=1).count([raw])
+    }
+    assert count([ChatMessage(role="model", blocks=[ThinkingBlock(content=words(300))])]) == 307
+
+
+def test_a_direct_return_is_a_reply_not_a_result():
+    direct = ChatMessage("ok", role="assistant", additional_kwargs={"tool_call_id": "a"})
+    history = [*natives([user(), calls("a"), result("a")]), direct, ChatMessage("Next?")]
+    assert ContextWindowMemory.from_defaults(history).get() == history
+
+
+async def ask(engine, how, question):
+    if how == "chat":
+        await asyncio.to_thread(engine.chat, question)
+    elif how == "achat":
+        await engine.achat(question)
+    elif how == "stream_chat":
+        await asyncio.to_thread(lambda: list(engine.stream_chat(question).response_gen))
+    else:
+        async for _ in (await engine.astream_chat(question)).async_response_gen():
+            pass
+
+
+@pytest.mark.parametrize("mode", ["simple", "context", "condense_plus_context"])
+@pytest.mark.parametrize("how", ["chat", "achat", "stream_chat", "astream_chat"])
+def test_the_chat_engines_send_a_window_and_store_everything(mode, how, store):
+    llm, questions = ScriptedLLM(), [words(60, turn) for turn in range(12)]
+    # Only the simple engine says how much it adds.
+    hidden = 0 if mode == "simple" else 200
+    memory = ContextWindowMemory.from_defaults(chat_store=store, token_limit=600, reserve_prompt=hidden)
+    index = SummaryIndex.from_documents([Document(text="The river is green.")])
+    engine = index.as_chat_engine(chat_mode=mode, llm=llm, memory=memory, system_prompt=words(100))
+
+    async def talk():
+        for question in questions:
+            await ask(engine, how, question)
+
+    asyncio.run(talk())
+    assert [message.content for message in memory.get_all()] == [said for q in questions for said in (q, "Noted")]
+    assert [prompt[-1].content for prompt in llm.prompts] == questions
+    assert 450 < max(map(count, llm.prompts)) <= 600
+    for prompt in llm.prompts:
+        assert_valid(list(map(from_llamaindex, prompt)))
+
+
+def look():
+    """Look it up."""
+    return words(80)
+
+
+@pytest.mark.parametrize("reuses_context", [False, True])
+def test_it_serves_as_an_agents_memory(store, reuses_context):
+    llm, reports = ScriptedLLM(), []
+    agent = FunctionAgent(llm=llm, tools=[look], initial_state={"city": "Rome"})
+
+    async def talk():
+        context = Context(agent) if reuses_context else None
+        memory = ContextWindowMemory.from_defaults(chat_store=store, token_limit=500, on_fit=reports.append)
+        for turn in range(12):
+            await agent.run(f"Question {turn}", ctx=context, memory=memory)
+        return (await context.store.get("memory") if context else memory).get_all()
+
+    assert len(asyncio.run(talk())) == 12 * 4
+    assert reports[-1].messages_before == 12 * 4
+    assert all(count(prompt) <= 500 + 30 for prompt in llm.prompts[::2])
+    assert "Question 10" in " ".join(str(message.content) for message in llm.prompts[-1])
+    for prompt in llm.prompts:
+        assert_valid(list(map(from_llamaindex, prompt)))
+
+
+def test_a_memory_that_only_its_context_holds_keeps_its_store_and_functions(tmp_path):
+    agent = ReActAgent(llm=ScriptedLLM(answer="Thought: I know.\nAnswer: Noted"))
+
+    async def talk():
+        context = Context(agent)
+        await agent.run(
+            "First",
+            ctx=context,
+            memory=ContextWindowMemory.from_defaults(
+                chat_store=SQLiteChatStore.from_params(str(tmp_path / "chat.db")),
+                tokenizer_fn=lambda text: text.split(),
+            ),
+        )
+        for question in ("Second", "Third"):
+            gc.collect()
+            await agent.run(question, ctx=context)
+
+    asyncio.run(talk())
+    stored = SQLiteChatStore.from_params(str(tmp_path / "chat.db")).get_messages("chat_history")
+    assert [message.content for message in stored[::2]] == ["First", "Second", "Third"]
+
+
+@pytest.mark.parametrize(
+    "restore",
+    [
+        lambda memory: ContextWindowMemory.from_dict(memory.to_dict()),
+        lambda memory: ContextWindowMemory.from_string(memory.to_string()),
+        lambda memory: ContextWindowMemory.from_json(memory.to_json()),
+        lambda memory: ContextWindowMemory.model_validate_json(memory.model_dump_json()),
+        lambda memory: pickle.loads(pickle.dumps(memory)),
+        copy.deepcopy,
+    ],
+)
+def test_a_saved_memory_comes_back_with_its_messages_and_options(restore):
+    history = natives([*chat(9), user("我对花生过敏"), *loop(3)])
+    memory = ContextWindowMemory.from_defaults(
+        history, chat_store_key="mei", token_limit=900, max_turns=2, tokenizer_fn=list
+    )
+    restored = restore(memory)
+    assert (restored.get_all(), restored.get()) == (history, memory.get())
+    assert restored.window.options == memory.window.options
+    restored.put(ChatMessage("More"))
+    assert memory.get_all() == history
+
+
+def test_format_1_opens():
+    saved = """{"class_name": "ContextWindowMemory", "ctxwin_version": 1, "token_limit": 900,
+        "chat_store_key": "mei", "options": {"max_tokens": 900, "max_turns": 2}, "live": {},
+        "chat_store": {"class_name": "SimpleChatStore", "store": {"mei": [
+            {"role": "user", "additional_kwargs": {}, "blocks": [{"block_type": "text", "text": "Hi"}]}]}}}"""
+    memory = ContextWindowMemory.from_string(saved)
+    assert (memory.get(), memory.window.options) == ([ChatMessage("Hi")], {"max_tokens": 900, "max_turns": 2})
+    assert memory.to_dict() == json.loads(saved)
+    with pytest.raises(ValueError, match="format 2; upgrade"):
+        ContextWindowMemory.from_dict({**json.loads(saved), "ctxwin_version": 2})
+
+
+def test_what_a_chat_memory_buffer_saved_opens():
+    store = {"class_name": "SimpleChatStore", "store": {"k": [ChatMessage("Hi").model_dump()]}}
+    saved = {"class_name": "ChatMemoryBuffer", "token_limit": 50, "chat_store_key": "k", "chat_store": store}
+    memory = ContextWindowMemory.from_dict(saved)
+    assert (memory.get(), memory.token_limit) == ([ChatMessage("Hi")], 50)
+
+
+def test_saving_leaks_no_other_conversation():
+    store = SimpleChatStore(store={"other": [ChatMessage("SECRET")]})
+    assert "SECRET" not in ContextWindowMemory.from_defaults([ChatMessage("Hi")], chat_store=store).to_string()
+
+
+def test_a_database_store_is_not_saved_and_must_be_passed_again_elsewhere(tmp_path):
+    store = SQLiteChatStore.from_params(str(tmp_path / "chat.db"))
+    saved = ContextWindowMemory.from_defaults([ChatMessage("Hi")], chat_store=store).to_dict()
+    assert "chat.db" not in json.dumps(saved)
+    saved["live"]["chat_store"] = "from another process"
+    with pytest.raises(ValueError, match=r"from_dict\(data, chat_store=...\)"):
+        ContextWindowMemory.from_dict(saved)
+    assert ContextWindowMemory.from_dict(saved, chat_store=store).get() == [ChatMessage("Hi")]

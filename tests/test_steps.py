@@ -1,0 +1,140 @@
+import pytest
+from chats import DIALECTS, assert_valid, assistant, calls, chat, result, system, text, user, words
+
+from ctxwin_core import ContextWindow, MessageError
+
+NOTE = assistant("[a tool call got no result]")
+
+
+def fit(log, max_tokens=9000):
+    return ContextWindow(max_tokens=max_tokens).fit(log).messages
+
+
+def tool_use(key):
+    return {"role": "assistant", "content": [{"type": "tool_use", "id": key, "name": "look", "input": {}}]}
+
+
+def tool_result(key, content="ok", *more):
+    return user([{"type": "tool_result", "tool_use_id": key, "content": content}, *more])
+
+
+def item_step(key, size=200):
+    return [
+        {"type": "reasoning", "id": f"rs_{key}", "summary": [], "encrypted_content": "x" * 40},
+        {"type": "function_call", "call_id": key, "name": "look", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": key, "output": words(size)},
+    ]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+@pytest.mark.parametrize(
+    ("log", "sent"),
+    [
+        ([user(), assistant(), result("x"), user()], [user(), assistant(), user()]),
+        ([user(), calls("a"), result("a"), result("x")], [user(), calls("a"), result("a")]),
+        ([user(), calls("a"), result("a"), result("a")], [user(), calls("a"), result("a")]),
+        ([user(), calls("a", "b"), result("b")], [user(), calls("b"), result("b")]),
+        ([user(), calls("a", content="Looking"), user()], [user(), assistant("Looking"), user()]),
+        ([user(), calls("a"), user()], [user(), NOTE, user()]),
+        ([user(), calls("a"), assistant(), user()], [user(), assistant(), user()]),
+        ([user(), calls("a")], [user()]),
+        ([user(), calls("a"), user(), result("a")], [user(), NOTE, user()]),
+        ([system(), result("x"), assistant(), user()], [system(), user()]),
+        (
+            [user(), calls("a"), calls("b"), result("a"), result("b")],
+            [user(), calls("a"), result("a"), calls("b"), result("b")],
+        ),
+    ],
+)
+def test_broken_pairs_are_repaired_into_a_valid_request(dialect, log, sent):
+    fitted = ContextWindow(max_tokens=9000).fit(dialect.natives(log), format=dialect.format)
+    assert dialect.plains(fitted.messages) == sent
+    assert_valid(sent)
+    assert any(row.fate in ("repaired", "dropped") for row in fitted.report.messages)
+
+
+def test_a_repair_is_logged_once_and_undone_when_the_result_arrives(caplog):
+    log = [user("Only here"), calls("a")]
+    assert fit(log) == fit(log) == log[:1]
+    assert [record.message for record in caplog.records] == [
+        "Repaired broken tool pairs in 1 messages, from index 1."
+    ]
+    log.append(result("a"))
+    assert fit(log) == log
+
+
+def test_repeated_call_ids_lose_no_result():
+    log = [user(), *(message for n in range(3) for message in (calls("x"), result("x", f"Result {n}")))]
+    assert fit(log) == log
+
+
+def test_providers_that_have_no_call_ids_pair_by_order():
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "look", "arguments": {"q": 1}}}]}
+    log = [user(), call, {"role": "tool", "content": "ok"}]
+    assert fit(log) == log
+
+
+def test_a_result_that_lost_its_id_is_an_error_not_a_silent_loss():
+    with pytest.raises(MessageError, match=r"Message 3 .* no tool_call_id"):
+        fit([system(), user(), calls("a"), {"role": "tool", "content": "ok"}])
+
+
+def test_a_legacy_function_call_stays_with_its_result():
+    call = {"role": "assistant", "content": None, "function_call": {"name": "look", "arguments": "{}"}}
+    log = [user(), *[call, {"role": "function", "name": "look", "content": words(100)}] * 30]
+    sent = fit(log, 500)
+    assert [message["role"] for message in sent] == ["user", *["assistant", "function"] * (len(sent) // 2)]
+
+
+def test_a_tool_result_block_is_not_the_users_turn():
+    log = [*chat(3), user("Task")]
+    log += [message for n in range(50) for message in (tool_use(f"t{n}"), tool_result(f"t{n}", words(100)))]
+    sent = fit(log, 700)
+    assert (sent[0], sent[1]["role"], sent[-1]) == (user("Task"), "assistant", log[-1])
+    assert "old tool result omitted" in sent[2]["content"][0]["content"]
+
+
+def test_what_the_user_adds_beside_a_tool_result_stays():
+    aside = {"type": "text", "text": "Actually, go to Rome. " + words(40)}
+    log = [user("Task"), tool_use("a"), tool_result("a", words(900), aside)]
+    log += [message for n in range(50) for message in (tool_use(f"t{n}"), tool_result(f"t{n}", words(100)))]
+    sent = fit(log, 700)
+    assert sent[2]["content"][1] is aside
+
+
+def test_broken_anthropic_pairs_are_repaired_block_by_block():
+    said = {"type": "text", "text": "Never mind"}
+    assert fit([user(), tool_use("a"), tool_result("b", "ok", said)]) == [
+        user(),
+        assistant([{"type": "text", "text": text(NOTE)}]),
+        user([said]),
+    ]
+
+
+def test_a_react_observation_is_not_the_users_turn():
+    step = [assistant("Thought: look\nAction: look\nAction Input: {}"), user("Observation: " + words(100))]
+    sent = fit([user("Task"), *step * 40], 600)
+    assert (sent[0], sent[1]["role"], sent[-1]) == (user("Task"), "assistant", step[1])
+
+
+def test_a_user_may_write_the_word_observation():
+    question = user("Observation: " + words(100))
+    assert fit([*chat(1, 200), question], 120) == [question]
+
+
+@pytest.mark.parametrize("budget", range(300, 1500, 130))
+def test_a_reasoning_item_stays_with_the_items_after_it(budget):
+    log = [user(), *(item for n in range(30) for item in item_step(f"c{n}"))]
+    sent = fit(log, budget)
+    assert [item["type"] for item in sent[1:]] == [item["type"] for item in item_step("")] * (len(sent) // 3)
+    assert sent[-2] is log[-2]
+
+
+def test_parallel_call_items_come_back_as_they_are():
+    a, b = item_step("a"), item_step("b")
+    log = [user(), a[0], a[1], b[1], a[2], b[2]]
+    assert fit(log) == log
+
+
+def test_an_unanswered_call_item_takes_its_reasoning_with_it():
+    assert fit([user(), *item_step("a")[:2], user()]) == [user(), NOTE, user()]
