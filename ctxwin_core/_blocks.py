@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ._message import Body, Call, Edit, Media, MediaKind, Message, Role, as_text
+from ._message import PIN_KEY, Body, Call, Edit, Media, MediaKind, Message, Role, as_text
+from ._notes import opened_with
 
 _TEXT = frozenset({"text", "input_text", "output_text"})
 _CALLS = frozenset({"tool_use", "tool_call", "invalid_tool_call", "function_call", "custom_tool_call"})
@@ -17,6 +20,11 @@ _MEDIA: dict[str, MediaKind] = {
     **dict.fromkeys(("file", "input_file", "document", "text-plain", "media"), "file"),
 }
 _MEDIA_BY_MIME: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
+_DATE_FIELDS = ("timestamp", "created_at", "date")
+_SIDE_FIELDS = frozenset(
+    {PIN_KEY, *_DATE_FIELDS, "images", "audio", "refusal", "thinking", "thinking_blocks"}
+    | {"reasoning", "reasoning_content", "reasoning_details"}
+)
 _SEALED_FIELDS = ("signature", "encrypted_content", "data")
 
 
@@ -75,7 +83,18 @@ def read_content(
 
 
 def with_side_fields(message: Message, fields: Mapping[str, Any]) -> Message:
-    """Add what providers keep beside an assistant message's content: reasoning, a refusal, its own audio."""
+    """Add what is kept beside a message's content: our mark, its date, reasoning, a refusal, media."""
+    if _SIDE_FIELDS.isdisjoint(fields):
+        return message
+    if PIN_KEY in fields:
+        message = message._replace(pinned=bool(fields[PIN_KEY]), is_marked=True)
+    if date := next(filter(None, map(fields.get, _DATE_FIELDS)), None):
+        message = message._replace(date=_day_of(date))
+    if isinstance(images := fields.get("images"), (list, tuple)):  # Ollama's spelling
+        inline = (image for image in images if isinstance(image, (str, bytes)))
+        message = message._replace(attached=tuple(Media("image", image) for image in inline))
+    if message.role != "assistant":
+        return message
     if thought := fields.get("reasoning_content") or fields.get("reasoning") or fields.get("thinking"):
         message = message._replace(reasoning=message.reasoning or as_text(thought))
     if details := fields.get("reasoning_details") or fields.get("thinking_blocks"):
@@ -83,10 +102,22 @@ def with_side_fields(message: Message, fields: Mapping[str, Any]) -> Message:
     if refusal := fields.get("refusal"):
         message = message._replace(other=message.other + as_text(refusal))
     if audio := fields.get("audio"):
-        *results, own = message.bodies
-        spoken = Media("audio", as_mapping(audio).get("data"))
-        message = message._replace(bodies=(*results, own._replace(media=(*own.media, spoken))))
+        message = message._replace(attached=(*message.attached, Media("audio", as_mapping(audio).get("data"))))
     return message
+
+
+def _day_of(when: object) -> str:
+    if isinstance(when, (int, float)):
+        # No chat is from the year 5000, so a number that large is in milliseconds.
+        return time.strftime("%Y-%m-%d", time.gmtime(abs(when if when < 1e11 else when / 1e3) % 1e11))
+    text = str(when)
+    return text[:10] if re.match(r"\d{4}-\d\d-\d\d", text) else text
+
+
+def content_with_note(content: Any, note: str) -> Any:
+    if content is None or isinstance(content, str):
+        return opened_with(note, content or "")
+    return [{"type": _text_type(content), "text": note}, *_listed(content)]
 
 
 def edit_content(content: Any, edit: Edit, describe: Callable[[], Message]) -> Any:
@@ -175,10 +206,14 @@ def _with_body(blocks: Sequence[Any], body: Body, *, keep_others: bool) -> list[
             kept.append(original)
     if not text_block and body.text:
         kept.append(text_block)
-        is_responses = any(kind in ("input_image", "input_file") for kind, _ in _typed(blocks))
-        text_block["type"] = "input_text" if is_responses else "text"
+        text_block["type"] = _text_type(blocks)
     text_block["text"] = body.text
     return kept
+
+
+def _text_type(blocks: Any) -> str:
+    is_responses = any(kind in ("input_text", "input_image", "input_file") for kind, _ in _typed(blocks))
+    return "input_text" if is_responses else "text"
 
 
 def _read_media(kind: str, block: Mapping[str, Any]) -> Media:

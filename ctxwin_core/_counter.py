@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import Any
 
 from . import _media, _tokenizers
+from ._memo import Identity
 from ._message import Body, Media, Message
 from ._models import UNKNOWN, Rates
 
@@ -69,6 +70,8 @@ class Counter:
             tokens += self.framing + self.body(body)
         if message.name:
             tokens += _PER_NAME + self.text(message.name)
+        for media in message.attached:
+            tokens += self.media(media)
         for call in message.calls:
             tokens += self._rates.per_call + self.text(call.name) + self.text(call.arguments)
         if message.reasoning or message.sealed:
@@ -94,31 +97,22 @@ class Counter:
         return tokens
 
 
+def media_of(messages: Iterable[Message]) -> list[Media]:
+    return [item for m in messages for held in (m.attached, *(body.media for body in m.bodies)) for item in held]
+
+
 def is_plain(message: Message) -> bool:
     """Whether the message is text alone, the only kind for which a provider publishes a formula."""
     body = message.bodies[0]
-    extras = message.calls or message.other or message.sealed or message.reasoning
+    extras = message.calls or message.other or message.sealed or message.reasoning or message.attached
     return not (extras or body.media or body.answers is not None)
 
 
 def counter_for(rates: Rates, source: Any, unsized_media: int | None) -> Counter:
     """Windows that count alike share one counter, and through it their caches."""
-    return _shared(rates, _Source(source), unsized_media)
-
-
-class _Source:
-    """Makes any tokenizer usable as a cache key."""
-
-    def __init__(self, value: str | Callable[..., Any] | None) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return hash(type(self.value))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Source) and (self.value is other.value or self.value == other.value)
+    return _shared(rates, Identity(source), unsized_media)
 
 
 @functools.lru_cache(maxsize=16)
-def _shared(rates: Rates, source: _Source, unsized_media: int | None) -> Counter:
+def _shared(rates: Rates, source: Identity, unsized_media: int | None) -> Counter:
     return Counter(rates, source.value, unsized_media)

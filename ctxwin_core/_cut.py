@@ -2,7 +2,7 @@
 
 The rules, in order of precedence:
 
-1. The latest user message and the newest step stay, with the turn's opening step if that has reasoning.
+1. The latest user message, the newest step and pinned steps stay, as does an opening step that has reasoning.
 2. The first turns that were asked for stay, as far as there is room.
 3. Old tool results become stubs before any turn goes. The newest results are not old.
 4. Cuts fall on a grid over the running token sum, so that they hold still while the log grows.
@@ -14,31 +14,47 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ._ledger import Ledger
 from ._steps import ASIDE, JOINED, TURN
 
 Span = tuple[int, int]
 
-GRID_SHARE = 0.4
-"""The distance between cuts, as a share of the budget."""
-RECENT_SHARE = 0.25
-"""How much of the room recent tool results may claim ahead of old turns."""
+_GRID_SHARE = 0.4
+_LEAST_KEPT_SHARE = 0.33
+_RECENT_SHARE = 0.25
+
+
+class Rules(NamedTuple):
+    budget: int
+    for_notes: int
+    """The most of the budget that notes may take."""
+    max_turns: int | None
+    first_turns: int
+    may_shorten_question: bool
+
+    @property
+    def grid_step(self) -> float:
+        """The distance between cuts: 40% of the history's share, or less if a cut would leave too few turns."""
+        history = self.budget - self.for_notes
+        return min(history * _GRID_SHARE, history - self.budget * _LEAST_KEPT_SHARE)
 
 
 class Cutter:
-    def __init__(self, ledger: Ledger, max_turns: int | None, first_turns: int) -> None:
+    def __init__(self, ledger: Ledger, rules: Rules, end: int) -> None:
+        """Only the positions before `end` are looked at."""
         self._ledger = ledger
-        self._marks = marks = ledger.marks
-        self._first_turns = first_turns
-        self.end = len(marks)
+        self._marks = marks = ledger.marks if end == len(ledger) else ledger.marks[:end]
+        self._rules = rules
+        self.end = end
         self.question = marks.rfind(TURN)
         """The latest user message, or -1."""
         self.newest = self.step_start(self.end - 1)
         """Where the newest step starts."""
-        self.floor = self._floor(max_turns)
+        self.floor = self._floor(rules.max_turns)
         """Nothing before this is sent, bar the first turns."""
-        self.is_limited_by_turns = max_turns is not None
+        self.is_limited_by_turns = rules.max_turns is not None
         self.held = self._held()
         """What stays of the running turn, before its newest step."""
         self._newest_tokens = self.full((self.newest, self.end))
@@ -57,14 +73,28 @@ class Cutter:
         head = self._head(lambda stop: True)
         return [(0, head), (max(head, self.floor), self.end)]
 
-    def cut(self, room: int, budget: int) -> tuple[list[Span], int]:
+    def cut(self, room: int) -> tuple[list[Span], int]:
         """The spans to send within `room`, and the position before which their results are stubs."""
         head = self._head(lambda stop: self.lean((0, stop)) <= room - self.required)
         room -= self.lean((0, head))
-        step = budget * GRID_SHARE
+        step = self._rules.grid_step
         cut = self._cut(max(head, self.floor), room, step)
-        stubs_before = self._stub_line(cut, room - self._least(cut), step / 2)
+        stubs_before = self._stub_line(cut, room - self._least(cut), step)
         return [(0, head), *self._kept_before(cut), (cut, self.end)], stubs_before
+
+    def size_with_stubs(self, room: int) -> int:
+        """The tokens of the whole history once its old results are stubs. Exact only if it is within `room`."""
+        least = self._least(0)
+        return least if least > room else least + min(self._recent_claim(room), self._saved(self.newest))
+
+    def pinned_turns(self) -> list[Span]:
+        """The pinned steps of finished turns, with each turn's first and last step so that roles alternate."""
+        pinned, spans = self._ledger.pinned, set()
+        for position in pinned[: bisect_left(pinned, self.question if self.question >= 0 else self.newest)]:
+            spans.add(self.step_at(position))
+            if (turn := self._marks.rfind(TURN, 0, position + 1)) >= 0:
+                spans |= {self.step_at(turn), self.step_at(self._marks.find(TURN, position + 1) - 1)}
+        return sorted(spans)
 
     def step_start(self, position: int) -> int:
         while position > 0 and self._marks[position] in (JOINED, ASIDE):
@@ -96,7 +126,7 @@ class Cutter:
     def _head(self, fits: Callable[[int], bool]) -> int:
         """Where the first turns end."""
         head, stop = 0, self._marks.find(TURN)
-        for _ in range(self._first_turns):
+        for _ in range(self._rules.first_turns):
             stop = self._marks.find(TURN, stop + 1)
             if stop < 0 or not fits(stop):
                 break
@@ -113,6 +143,8 @@ class Cutter:
             # Providers want the reasoning that opened the running turn back.
             if any(entry.has_reasoning for entry in self._ledger.entries_in(*opening)):
                 held.add(opening)
+        pinned = self._ledger.pinned
+        held.update(map(self.step_at, pinned[bisect_left(pinned, self.question) : bisect_left(pinned, self.end)]))
         if (aside := self._marks.rfind(ASIDE, self.question)) >= 0:
             held.add(self.step_at(aside))
         return sorted(span for span in held if span[0] < self.newest)
@@ -167,16 +199,17 @@ class Cutter:
     def _recent_claim(self, room: int) -> int:
         """The room that recent results claim beyond their stubs.
 
+        A result claims twice its size, so that it outlasts the next few messages whole.
         A claim runs out only as fast as later messages use room, so it never moves the cut back.
         """
-        ledger, most = self._ledger, int(room * RECENT_SHARE)
+        ledger, most = self._ledger, min(int(self._rules.budget * _RECENT_SHARE), room // 2)
         full, lean = ledger.full, ledger.lean
         claim, at = 0, bisect_left(lean, lean[self.newest] - room)
         for entry in ledger.entries_in(at, self.end):
             position = entry.position
             saved = full[position + 1] - full[position] - lean[position + 1] + lean[position]
             if saved <= most:
-                claim, at = min(most, max(0, claim - lean[position] + lean[at]) + saved), position
+                claim, at = min(most, max(0, claim - lean[position] + lean[at]) + 2 * saved), position
         claim -= lean[self.end] - lean[at]
         return max(0, claim - self._saved(self.end) + self._saved(self.newest))
 

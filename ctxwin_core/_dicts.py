@@ -5,27 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._blocks import as_mapping, edit_content, read_call, read_content, with_side_fields
-from ._message import Call, Edit, Message, role_named
+from ._blocks import as_mapping, content_with_note, edit_content, read_call, read_content, with_side_fields
+from ._message import PIN_KEY, Call, Edit, Message, Role, role_named
 from ._snapshot import freeze
 
 _ADAPTERS = {"langchain_core": "ctxwin_langchain", "llama_index": "ctxwin_llamaindex"}
 
 
 class DictFormat:
+    placeholders: tuple[str, ...] = ()
+
     def describe(self, message: Any) -> Message:
         if not isinstance(message, dict) and (adapter := _ADAPTERS.get(_package_of(message))):
             raise TypeError(f"it is a {type(message).__name__}; use {adapter} for these")
         fields = as_mapping(message)
         if "role" not in fields:
-            return _describe_item(fields)
+            return with_side_fields(_describe_item(fields), {PIN_KEY: fields[PIN_KEY]} if PIN_KEY in fields else {})
         role = role_named(fields["role"])
         name = str(fields.get("name") or "")
         if role == "assistant" and "parts" not in fields:
             described = read_content(role, fields.get("content"), name=name, calls=read_calls(fields))
-            return with_side_fields(described, fields) if len(fields) > 2 else described
-        answers = str(fields.get("tool_call_id") or "") if role in ("tool", "function") else None
-        return read_content(role, fields["content"], answers=answers, name=name)
+        else:
+            answers = str(fields.get("tool_call_id") or "") if role in ("tool", "function") else None
+            described = read_content(role, fields["content"], answers=answers, name=name)
+        return with_side_fields(described, fields) if len(fields) > 2 else described
+
+    def plain(self, message: Any) -> tuple[Role, str] | None:
+        if type(message) is dict and len(message) == 2 and type(text := message.get("content")) is str:
+            return (role, text) if (role := message.get("role")) in ("user", "assistant") else None
+        return None
 
     def edit(self, message: Any, edit: Edit) -> Any:
         fields = as_mapping(message)
@@ -33,12 +41,17 @@ class DictFormat:
         if key == "output" and edit.dropped_calls:
             # An unanswered call that is an item of its own has nothing left but its note.
             return {"role": "assistant", "content": edit_content(None, edit, lambda: self.describe(message))}
-        copy = without_calls(fields, edit.dropped_calls)
-        copy[key] = edit_content(fields.get(key), edit, lambda: self.describe(message))
+        copy = edited_fields(fields, edit.dropped_calls)
+        if edit.bodies or edit.dropped_calls:
+            copy[key] = edit_content(fields.get(key), edit, lambda: self.describe(message))
         return copy
 
-    def question(self, text: str) -> Any:
-        return {"role": "user", "content": text}
+    def with_note(self, message: Any, note: str) -> Any:
+        fields = as_mapping(message)
+        return {**fields, "content": content_with_note(fields["content"], note)}
+
+    def new(self, role: Role, text: str) -> Any:
+        return {"role": role, "content": text}
 
     def export(self, messages: list[Any]) -> list[Any]:
         return messages
@@ -59,9 +72,10 @@ def read_calls(fields: Mapping[str, Any]) -> tuple[Call, ...]:
     return (read_call(fields["function_call"]),) if fields.get("function_call") else ()
 
 
-def without_calls(fields: Mapping[str, Any], dropped: frozenset[int]) -> dict[str, Any]:
-    """A copy less some of the calls that `read_calls` gives. Providers refuse an empty list of them."""
+def edited_fields(fields: Mapping[str, Any], dropped: frozenset[int]) -> dict[str, Any]:
+    """A copy less our mark and some of the calls that `read_calls` gives. Providers refuse an empty list."""
     copy = dict(fields)
+    copy.pop(PIN_KEY, None)
     if dropped:
         copy.pop("function_call", None)
         calls = [call for at, call in enumerate(copy.pop("tool_calls", None) or ()) if at not in dropped]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ._cut import Cutter, Span
+from ._cut import Cutter, Rules, Span
 from ._ledger import Entry, Ledger
 from ._message import Edit, Message
 from ._shorten import Shrinker
@@ -15,6 +15,7 @@ from ._steps import TURN
 _HISTORY_SHARE = 0.25
 # Below this, what is left of a shortened turn is not worth sending.
 _LEAST_TURN = 128
+_LEAST_COMPANION = 64
 
 
 class Layout(NamedTuple):
@@ -25,45 +26,66 @@ class Layout(NamedTuple):
 
 
 class Layouts:
-    """The windows that one history can give."""
+    """The windows that one history can give, or that its positions before `end` could."""
 
-    def __init__(self, ledger: Ledger, history: Sequence[Any], max_turns: int | None, first_turns: int) -> None:
+    def __init__(self, ledger: Ledger, history: Sequence[Any], rules: Rules, end: int) -> None:
         self.ledger = ledger
         self.history = history
-        self.cutter = Cutter(ledger, max_turns, first_turns)
+        self.cutter = cutter = Cutter(ledger, rules, end)
+        self._rules = rules
         self._shrinker = Shrinker(ledger.shape.counter, ledger.shape.keep)
-        self.uncut = self._layout(self.cutter.uncut(), 0)
+        self._pins = [] if rules.max_turns == 0 else cutter.pinned_turns()
+        self.pin_tokens = self._with_pins([], end).tokens if self._pins else 0
+        self.required = cutter.required + self.pin_tokens
+        self.uncut = self._with_pins(cutter.uncut(), 0)
+        self.hides_turns = sum(stop - start for start, stop in self.uncut.spans) < end
 
-    def within(self, room: int, budget: int, may_shorten_question: bool) -> Layout:
+    def within(self, room: int) -> Layout:
         """The best layout in `room` tokens, or the smallest there is if none fits."""
         cutter = self.cutter
         if self.uncut.tokens <= room:
             return self.uncut
-        if cutter.required <= room:
-            layout = self._layout(*cutter.cut(room, budget))
-            return self._with_previous_turn(layout, room) or layout
+        if self.required <= room:
+            layout = self._with_pins(*cutter.cut(room - self.pin_tokens))
+            return self._with_oversized_turn(layout, room) or layout
+        spare = max(0, room - self.required + self.most_saved())
+        layout = self._with_pins(*cutter.cut(cutter.required + int(spare * _HISTORY_SHARE)))
+        return self._shrunk(layout, self._shrinkable(), layout.tokens - room)
 
-        positions = {*range(cutter.newest, cutter.end), cutter.question} - {-1}
-        messages = self._messages(positions if may_shorten_question else positions - {cutter.question}, 0)
-        spare = max(0, room - cutter.required + self._shrinker.most_saved(messages))
-        layout = self._layout(*cutter.cut(cutter.required + int(spare * _HISTORY_SHARE), budget))
-        return self._shrunk(layout, messages, layout.tokens - room)
+    def most_saved(self) -> int:
+        """What shortening the required messages can save."""
+        return self._shrinker.most_saved(self._shrinkable())
 
-    def changes(self, layout: Layout) -> Iterator[tuple[Entry, Edit | None]]:
+    def previous_turn(self) -> Span:
+        question = max(0, self.cutter.question)
+        turn = self.ledger.marks.rfind(TURN, self.cutter.floor, question)
+        return (turn if turn >= 0 else question), question
+
+    def carriers(self, layout: Layout, before: int) -> tuple[int, int]:
+        """The user messages that notes open: the first after what is missing, and the last. -1 if there is none."""
+        marks, spans = self.ledger.marks, [span for span in layout.spans if span[0] < before]
+        last = next((at for a, b in reversed(spans) if (at := marks.rfind(TURN, a, min(b, before))) >= 0), -1)
+        start = next((a for a, _ in reversed(spans) if a <= last), 0)
+        return (marks.find(TURN, start, last + 1) if last >= 0 else -1), last
+
+    def words_at(self, layout: Layout, position: int) -> str:
+        """The text of a user message as the layout sends it."""
+        edit = layout.shortened.get(position) or self._entry(position).capped
+        return body.text if edit and (body := edit.bodies.get(0)) else self.ledger.words[position]
+
+    def changes(self, layout: Layout, noted: Iterable[int] = ()) -> Iterator[tuple[Entry, Edit | None]]:
         """The entries among the layout's positions, in order, each with the edit that makes it smaller."""
         for start, stop in layout.spans:
             entries = self.ledger.entries_in(start, stop)
-            if layout.shortened:
-                plain = {at: _plain_entry(at) for at in layout.shortened if start <= at < stop}
+            if plain := {at: _plain_entry(at) for at in (*layout.shortened, *noted) if start <= at < stop}:
                 entries = sorted({**plain, **{entry.position: entry for entry in entries}}.values())
             for entry in entries:
                 yield entry, layout.shortened.get(entry.position) or _edit_of(entry, layout.stubs_before)
 
-    def render(self, layout: Layout) -> list[Any]:
-        """The caller's own messages, with copies only where the layout changes one."""
+    def render(self, layout: Layout, notes: Mapping[int, str]) -> list[Any]:
+        """The caller's own messages, with copies only where the layout changes one or a note opens it."""
         format, history = self.ledger.shape.format, self.history
-        sent: list[Any] = []
-        changes = self.changes(layout)
+        changes, sent = self.changes(layout, notes), list[Any]()
         change = next(changes, None)
         for start, stop in layout.spans:
             while change and change[0].position < stop:
@@ -72,8 +94,10 @@ class Layouts:
                 start, change = entry.position + 1, next(changes, None)
                 if not entry.omitted:
                     message = history[entry.source]
-                    message = format.edit(message, entry.repair) if entry.repair else message
-                    sent.append(format.edit(message, edit) if edit else message)
+                    for needed in filter(None, (entry.repair, edit)):
+                        message = format.edit(message, needed)
+                    note = notes.get(entry.position)
+                    sent.append(format.with_note(message, note) if note else message)
             sent += history[start:stop]
         return sent
 
@@ -91,22 +115,46 @@ class Layouts:
             tokens += lean[line] - lean[start] + full[stop] - full[line]
         return Layout(kept, stubs_before, {}, tokens)
 
-    def _with_previous_turn(self, layout: Layout, room: int) -> Layout | None:
-        """A follow-up makes no sense alone, so a previous turn that is too large is sent shortened."""
-        cutter, share = self.cutter, room // 2
-        turn = self.ledger.marks.rfind(TURN, 0, max(cutter.question, 0))
-        is_sent = any(start <= turn < stop for start, stop in layout.spans)
-        if turn < cutter.floor or is_sent or share < _LEAST_TURN or layout.tokens > room - share:
+    def _with_pins(self, spans: list[Span], stubs_before: int) -> Layout:
+        """The spans and the pinned turns. What is sent only to keep a pin's turn whole is kept short."""
+        layout = self._layout(_merged([*spans, *self._pins]), stubs_before)
+        outside = (at for pin in self._pins if not any(a <= pin[0] < b for a, b in spans) for at in range(*pin))
+        most = max(_LEAST_COMPANION, self._rules.budget // 32)
+        for at in self._unpinned(outside):
+            if self.cutter.full((at, at + 1)) > most and (message := self._messages([at], stubs_before)):
+                excess = self.ledger.shape.counter.message(message[at]) - most
+                layout = self._shrunk(layout, message, excess)
+        return layout
+
+    def _with_oversized_turn(self, layout: Layout, room: int) -> Layout | None:
+        """Follow-ups make no sense alone, so a turn whose size would leave the window half empty is shortened."""
+        cutter, marks, share = self.cutter, self.ledger.marks, room // 2
+        start = next((a for a, _ in reversed(layout.spans) if a <= cutter.question), 0)
+        turn = marks.rfind(TURN, cutter.floor, start)
+        if turn < 0 or marks[start] != TURN or share < _LEAST_TURN or layout.tokens > room - share:
             return None
-        ends = {cutter.step_at(turn), cutter.step_at(cutter.question - 1)}
-        wider = self._layout(sorted({*layout.spans, *ends}), layout.stubs_before)
+        if any(a <= turn < b for a, b in layout.spans):
+            return None
+        ends = {cutter.step_at(turn), cutter.step_at(start - 1)}
+        added = self._layout(ends, layout.stubs_before).tokens
+        wider = layout._replace(spans=tuple(_merged([*layout.spans, *ends])), tokens=layout.tokens + added)
         messages = self._messages({at for span in ends for at in range(*span)}, layout.stubs_before)
-        shrunk = self._shrunk(wider, messages, wider.tokens - layout.tokens - share)
+        shrunk = self._shrunk(wider, messages, added - share)
         return shrunk if shrunk.tokens <= room else None
+
+    def _shrinkable(self) -> dict[int, Message]:
+        cutter = self.cutter
+        positions = {*range(cutter.newest, cutter.end), cutter.question} - {-1}
+        return self._messages(
+            self._unpinned(positions - {-1 if self._rules.may_shorten_question else cutter.question}), 0
+        )
+
+    def _unpinned(self, positions: Iterable[int]) -> list[int]:
+        return sorted(set(positions).difference(self.ledger.pinned))
 
     def _shrunk(self, layout: Layout, messages: Mapping[int, Message], excess: int) -> Layout:
         counter, originals = self.ledger.shape.counter, {at: self._original(at) for at in messages}
-        tokens, shortened = layout.tokens, {}
+        tokens, shortened = layout.tokens, dict(layout.shortened)
         for at, edit in self._shrinker.shrink(messages, originals, excess).items():
             tokens += counter.message(messages[at].edited(edit)) - counter.message(messages[at])
             earlier = _edit_of(self._entry(at), layout.stubs_before)
@@ -129,6 +177,16 @@ class Layouts:
 
     def _entry(self, position: int) -> Entry:
         return next(iter(self.ledger.entries_in(position, position + 1)), _plain_entry(position))
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, stop in sorted(span for span in spans if span[0] < span[1]):
+        if merged and start <= merged[-1][1]:
+            earlier, reached = merged.pop()
+            start, stop = earlier, max(stop, reached)
+        merged.append((start, stop))
+    return merged
 
 
 def _plain_entry(position: int) -> Entry:

@@ -11,16 +11,25 @@ import logging
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import accumulate
+from sys import getsizeof
+from typing import Any, NamedTuple, Protocol
 
 from ._counter import Counter, is_plain
 from ._errors import MessageError
-from ._message import ROLES, Edit, Format, Message, describe
+from ._message import MAX_CHARACTERS, ROLES, Edit, Format, Message, describe
+from ._notes import OldNotes, Tag, take_off
 from ._options import Keep
 from ._shorten import Shrinker, stub
-from ._steps import FINISHED, STEP, TURN, Slot, arrange, omit_finished_tool_steps
+from ._steps import ASIDE, FINISHED, MARKS, OBSERVATION, STEP, TURN, Slot, arrange, omit_finished_tool_steps
 
-_BYTES_A_MESSAGE = 450
+MARKED = "pinned; its mark was removed"
+NOTED = "its note from an earlier window was removed"
+
+_BYTES_A_MESSAGE = 400
+_LEAST_RUN = 8
+_NOT_PLAIN = ("<", OBSERVATION)
 _ROLE_CODES = {role: code for code, role in enumerate(ROLES)}
 _log = logging.getLogger("ctxwin")
 
@@ -34,6 +43,18 @@ class Shape(NamedTuple):
     max_message_tokens: int | None
     shorten_question: bool
     keep: Keep
+    note_tags: tuple[Tag, ...]
+    """The kinds of note that this window writes, and so takes off the messages that it is given."""
+    may_end_open: bool
+
+
+class Derived(Protocol):
+    """What others work out from a ledger, and must forget when it does."""
+
+    @property
+    def bytes_held(self) -> int: ...
+
+    def truncate(self, length: int) -> None: ...
 
 
 class Entry(NamedTuple):
@@ -51,7 +72,7 @@ class Entry(NamedTuple):
 
     @property
     def is_broken(self) -> bool:
-        return self.reason not in ("", FINISHED)
+        return self.reason not in ("", FINISHED, MARKED, NOTED)
 
 
 class Ledger:
@@ -67,24 +88,41 @@ class Ledger:
         self.lean = array("q", [0])
         self.held = array("q", [0])
         self.entries: list[Entry] = []
+        # What may be quoted: the speaker's own words, and the results or call arguments.
+        self.words: list[str] = []
+        self.outputs: list[str] = []
+        self.names: list[str] = []
+        self.dates: list[str] = []
+        self.by_user = bytearray()
+        self.pinned: list[int] = []
+        self.old_notes: dict[int, OldNotes] = {}
+        self.derived: Derived | None = None
+        self._chosen: frozenset[int] = frozenset()
 
     def __len__(self) -> int:
         return len(self.marks)
 
+    @property
+    def bytes_held(self) -> int:
+        return self.held[-1] + (self.derived.bytes_held if self.derived else 0)
+
     def fork(self) -> Ledger:
         twin = Ledger(self.shape)
-        vars(twin).update({name: copy.copy(column) for name, column in vars(self).items() if name != "shape"})
+        columns = vars(self).keys() - {"shape", "derived"}
+        vars(twin).update({name: copy.copy(getattr(self, name)) for name in columns})
         return twin
 
     def entries_in(self, start: int, stop: int) -> list[Entry]:
         return self.entries[bisect_left(self.entries, (start,)) : bisect_left(self.entries, (stop,))]
 
-    def update(self, history: Sequence[Any], unchanged: int, offset: int) -> None:
+    def update(self, history: Sequence[Any], unchanged: int, offset: int, chosen: frozenset[int]) -> None:
         """Follow `history`, whose first `unchanged` messages are the ones already read.
 
+        `chosen` has the positions that the `pin` option pins.
         Messages stream through one at a time, which spares the garbage collector on a long first call.
         After an error the ledger is unusable.
         """
+        unchanged, self._chosen = min([unchanged, *(chosen ^ self._chosen)]), chosen
         if unchanged == len(history) == len(self):
             return
         # Under these options a turn costs less once it is finished, so it is read again whole.
@@ -94,7 +132,9 @@ class Ledger:
         self._truncate(start)
         del self.snapshots[unchanged:]
 
-        slots: Iterable[Slot] = arrange(self._read(history, start, offset), start, offset)
+        if len(history) - start > _LEAST_RUN and not by_turn:
+            start += self._read_plain_run(history, start, offset)
+        slots: Iterable[Slot] = arrange(self._read(history, start, offset), start, offset, self.shape.may_end_open)
         question = None
         if by_turn:
             slots = list(slots)
@@ -108,38 +148,79 @@ class Ledger:
                 "Repaired broken tool pairs in %d messages, from index %d.", len(broken), offset + broken[0]
             )
 
+    def _read_plain_run(self, history: Sequence[Any], start: int, offset: int) -> int:
+        """Take in the plain talk that follows `start` a column at a time, which is several times faster.
+
+        The run's last message is left to the general path, which knows what a neighbour can do to it.
+        """
+        format, counter = self.shape.format, self.shape.counter
+        stop = min([len(history), *(at for at in self._chosen if at >= start)])
+        roles, texts = [], []
+        for row in map(format.plain, history[start:stop]):
+            if row is None or row[1].startswith(_NOT_PLAIN) or len(row[1]) > MAX_CHARACTERS:
+                break
+            roles.append(row[0])
+            texts.append(row[1])
+        del roles[-1:], texts[-1:]
+        self.snapshots += map(
+            partial(self._snapshot, history, offset), range(len(self.snapshots), start + len(texts))
+        )
+        tokens = [counter.framing + size for size in map(counter.text, texts)]
+        for sums in (self.given, self.full, self.lean):
+            sums.extend(accumulate(tokens, initial=sums.pop()))
+        self.held.extend(
+            accumulate((_BYTES_A_MESSAGE + getsizeof(text) for text in texts), initial=self.held.pop())
+        )
+        self.marks.extend(map(MARKS.__getitem__, roles))
+        self.roles.extend(map(_ROLE_CODES.__getitem__, roles))
+        self.by_user.extend(map("user".__eq__, roles))
+        self.plain += b"\1" * len(texts)
+        self.words += texts
+        for column in (self.outputs, self.names, self.dates):
+            column += [""] * len(texts)
+        return len(texts)
+
+    def _snapshot(self, history: Sequence[Any], offset: int, position: int) -> object:
+        try:
+            return self.shape.format.snapshot(history[position])
+        except ValueError as error:
+            raise MessageError(offset + position, str(error)) from error
+
     def _read(self, history: Sequence[Any], start: int, offset: int) -> Iterator[Message]:
         """Describe the messages from `start`, and record what does not depend on their neighbours."""
         format, count = self.shape.format, self.shape.counter.message
         for position in range(start, len(history)):
-            native = history[position]
-            message = describe(format, native, offset + position)
+            message = describe(format, history[position], offset + position)
             if position == len(self.snapshots):
-                try:
-                    self.snapshots.append(format.snapshot(native))
-                except ValueError as error:
-                    raise MessageError(offset + position, str(error)) from error
+                self.snapshots.append(self._snapshot(history, offset, position))
             self.roles.append(_ROLE_CODES[message.role])
             self.plain.append(is_plain(message))
             self.given.append(self.given[-1] + count(message))
             self.held.append(self.held[-1] + _bytes_held(message))
-            yield message
+            yield message._replace(pinned=True) if position in self._chosen else message
 
     def _append(self, slot: Slot, is_question: bool) -> None:
         shape, message, position = self.shape, slot.message, len(self.marks)
         counter, cap = shape.counter, shape.max_message_tokens
         full = self.given[slot.source + 1] - self.given[slot.source]
+        if slot.mark == TURN and message.bodies[0].text.startswith("<"):
+            message = self._without_notes(slot, position)
+        if message.is_marked and not (slot.repair or slot.omitted):
+            slot.repair, slot.reason = Edit({}), MARKED
         if slot.omitted or slot.repair:
             full = 0 if slot.omitted else counter.message(message)
         capped = stubbed = None
-        if cap and full > cap and (shape.shorten_question or not is_question):
+        if cap and full > cap and (shape.shorten_question or not is_question) and not slot.pinned:
             alone = {0: message}
             if capped := Shrinker(counter, shape.keep).shrink(alone, alone, full - cap).get(0):
                 full = counter.message(message.edited(capped))
         lean = full
-        if slot.is_result and not slot.omitted and (stubbed := _stubs(message, capped, counter)):
+        if slot.is_result and not (slot.omitted or slot.pinned) and (stubbed := _stubs(message, capped, counter)):
             lean = counter.message(message.edited(stubbed))
 
+        self._append_text(slot, message)
+        if slot.pinned:
+            self.pinned.append(position)
         self.marks.append(slot.mark)
         self.full.append(self.full[-1] + full)
         self.lean.append(self.lean[-1] + lean)
@@ -149,12 +230,47 @@ class Ledger:
                 Entry(position, slot.source, slot.omitted, slot.repair, slot.reason, capped, stubbed, reasons)
             )
 
+    def _without_notes(self, slot: Slot, position: int) -> Message:
+        """A window that is fed back in must not pile up notes. What they quoted is kept for the next."""
+        body = slot.message.bodies[0]
+        text, notes = (body.text, None) if slot.repair else take_off(body.text, self.shape.note_tags)
+        if notes:
+            self.old_notes[position] = notes
+            slot.repair, slot.reason = Edit({0: body._replace(text=text)}), NOTED
+        return slot.message.edited(slot.repair) if notes and slot.repair else slot.message
+
+    def _append_text(self, slot: Slot, message: Message) -> None:
+        words, output = message.bodies[-1].text, ""
+        if slot.is_result:
+            output = "\n\n".join(body.text for body in message.bodies[: -1 if slot.mark == ASIDE else None])
+            words = words if slot.mark == ASIDE else ""
+        elif message.calls:
+            output = "\n\n".join(call.arguments for call in message.calls)
+        self.words.append("" if message.role == "system" else words)
+        self.outputs.append(output)
+        self.names.append(slot.tool or message.name)
+        self.dates.append(message.date)
+        self.by_user.append(slot.mark in (TURN, ASIDE))
+
     def _truncate(self, length: int) -> None:
-        for column in (self.marks, self.roles, self.plain):
+        for column in (
+            self.marks,
+            self.roles,
+            self.plain,
+            self.words,
+            self.outputs,
+            self.names,
+            self.dates,
+            self.by_user,
+        ):
             del column[length:]
         for sums in (self.given, self.full, self.lean, self.held):
             del sums[length + 1 :]
         del self.entries[bisect_left(self.entries, (length,)) :]
+        del self.pinned[bisect_left(self.pinned, length) :]
+        self.old_notes = {at: notes for at, notes in self.old_notes.items() if at < length}
+        if self.derived:
+            self.derived.truncate(length)
 
 
 def _stubs(message: Message, capped: Edit | None, counter: Counter) -> Edit | None:
@@ -172,7 +288,7 @@ def _stubs(message: Message, capped: Edit | None, counter: Counter) -> Edit | No
 def _bytes_held(message: Message) -> int:
     held = _BYTES_A_MESSAGE + message.sealed + len(message.other) + len(message.reasoning or "")
     for body in message.bodies:
-        held += len(body.text) * (1 if body.text.isascii() else 2)
+        held += getsizeof(body.text)
         for media in body.media:
             held += len(media.data or "")
     for call in message.calls:

@@ -38,11 +38,11 @@ class Ledgers:
         self.bytes_held = 0
 
     @contextmanager
-    def lend(self, shape: Shape, history: Sequence[Any], offset: int) -> Iterator[Ledger]:
+    def lend(self, shape: Shape, history: Sequence[Any], offset: int, chosen: frozenset[int]) -> Iterator[Ledger]:
         """The ledger of `history`, which starts at index `offset` of the log."""
         keys = _Keys(shape, history, offset)
         ledger, same = self._find(keys)
-        ledger.update(history, same, offset)
+        ledger.update(history, same, offset, chosen)
         try:
             yield ledger
         except BudgetError:
@@ -73,7 +73,7 @@ class Ledgers:
             return self._remove(ledger) if ledger in self._idle else None
 
     def _put(self, ledger: Ledger, keys: dict[int, _Key]) -> None:
-        size = _BYTES_A_LEDGER + ledger.held[-1]
+        size = _BYTES_A_LEDGER + ledger.bytes_held
         with self._lock:
             while self._idle and self.bytes_held + size > self._max_bytes:
                 self._remove(next(iter(self._idle)))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from ._errors import MessageError
@@ -16,6 +17,9 @@ Role = Literal["system", "user", "assistant", "tool", "function"]
 MediaKind = Literal["image", "audio", "video", "file"]
 
 ROLES: tuple[Role, ...] = get_args(Role)
+PIN_KEY = "ctxwin_pin"
+PIN: Mapping[str, Any] = MappingProxyType({PIN_KEY: True})
+"""The mark of a message that is always sent. It goes in a dict, or in `additional_kwargs`."""
 MAX_CHARACTERS = 100_000_000
 
 _ROLE_NAMES: dict[str, Role] = {
@@ -70,6 +74,12 @@ class Message(NamedTuple):
     """Characters of encrypted reasoning and signatures."""
     other: str = ""
     """Whatever else the model reads, as text: citations, refusals, unknown blocks."""
+    attached: tuple[Media, ...] = ()
+    """Media that are kept outside the content, and so cannot be taken out of it."""
+    date: str = ""
+    pinned: bool = False
+    is_marked: bool = False
+    """It has our mark, which must not reach the provider."""
     is_item: bool = False
     """A bare item of OpenAI's Responses API, several of which make one model reply."""
 
@@ -94,14 +104,23 @@ class Message(NamedTuple):
 class Format(Protocol):
     """Translates one kind of native message. Instances are stateless and long-lived."""
 
+    placeholders: tuple[str, ...]
+    """Names that the framework would fill in if a note had them in braces."""
+
     def describe(self, message: Any) -> Message:
         """Read a message, raising with the cause if it is malformed."""
 
-    def edit(self, message: Any, edit: Edit) -> Any:
-        """A copy with the edit applied and every other field intact."""
+    def plain(self, message: Any) -> tuple[Role, str] | None:
+        """The role and text of a message that is nothing else. A shortcut for `describe`: None is always right."""
 
-    def question(self, text: str) -> Any:
-        """A new user message."""
+    def edit(self, message: Any, edit: Edit) -> Any:
+        """A copy with the edit applied, our mark removed, and every other field intact."""
+
+    def with_note(self, message: Any, note: str) -> Any:
+        """A copy of a user message whose text is `note`, a line break, and its own text."""
+
+    def new(self, role: Role, text: str) -> Any:
+        """A new user or assistant message."""
 
     def export(self, messages: list[Any]) -> list[Any]:
         """The messages as they go to the model, for a format that also takes shorthands."""

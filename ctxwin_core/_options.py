@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+
+from ._message import as_text
+from ._vocabulary import missing_extra
 
 if TYPE_CHECKING:
     from ._report import Report
@@ -40,6 +44,21 @@ class WindowOptions(TypedDict, total=False):
     shorten_question: bool | None
     """Shorten the user's latest message when it cannot fit, instead of raising `BudgetError`."""
 
+    anchors: bool | None
+    """Quote the user's standing statements once they leave the window. Default: True."""
+    recall: bool | None
+    """Quote the old passages that the question needs. Default: True."""
+    facts: str | Iterable[str] | Mapping[str, Any] | None
+    """What the model is always told, such as a stored user profile."""
+    pin: Callable[[Any], object] | None
+    """Says of a message whether it must always be sent."""
+    extractor: Any
+    """A function of the user's new messages and their profile, to the keys that change. Adapters take a model."""
+    embedder: Any
+    """A function of texts to their vectors, for recall by meaning. Adapters take their framework's own."""
+    reranker: Callable[[str, list[str]], Any] | None
+    """A function of a question and passages to their scores."""
+
     tokenizer: Any
     """A transformers tokenizer or its name, a tiktoken encoding, or a function of text to a count or tokens."""
     token_counter: Callable[[list[Any]], int] | None
@@ -64,8 +83,14 @@ _LEAST = {
 _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "model": (lambda value: isinstance(value, str), "a model's name"),
     "window_share": (lambda value: type(value) is not bool and isinstance(value, (int, float)), "a number"),
-    "drop_tool_steps": (lambda value: isinstance(value, bool), "True or False"),
-    "shorten_question": (lambda value: isinstance(value, bool), "True or False"),
+    **dict.fromkeys(
+        ("drop_tool_steps", "shorten_question", "anchors", "recall"),
+        (lambda value: isinstance(value, bool), "True or False"),
+    ),
+    "pin": (callable, "a function of a message"),
+    "extractor": (callable, "a function of messages and a profile"),
+    "embedder": (callable, "a function of a list of texts"),
+    "reranker": (callable, "a function of a question and a list of texts"),
     "tokenizer": (
         lambda value: isinstance(value, str) or callable(value) or hasattr(value, "encode_ordinary"),
         "a transformers tokenizer or its name, a tiktoken encoding, or a function of text",
@@ -86,14 +111,27 @@ def checked(options: Mapping[str, Any]) -> WindowOptions:
             given[name] = whole_number(name, value, _LEAST[name])
         elif name == "keep":
             check_keep(value)
+        elif name == "facts":
+            given[name] = _facts(value)
         elif not _KINDS[name][0](value):
             raise TypeError(f"{name} must be {_KINDS[name][1]}, not {type(value).__name__}.")
     if not 0 < given.get("window_share", 1) <= 1:
         raise ValueError(f"window_share must be above 0 and at most 1, not {given['window_share']}.")
     if given.get("max_turns") == 0 and given.get("keep_first_turns"):
         raise ValueError("max_turns=0 sends no history, so keep_first_turns cannot be set with it.")
+    if "embedder" in given and find_spec("numpy") is None:
+        raise missing_extra("embedder", "embeddings")
     result: WindowOptions = given
     return result
+
+
+def _facts(given: Any) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        return tuple(f"{name} = {as_text(value)}" for name, value in given.items() if value is not None)
+    facts = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(fact, str) for fact in facts):
+        raise TypeError("facts must be a text, a list of texts or a mapping.")
+    return tuple(filter(None, map(str.strip, facts)))
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

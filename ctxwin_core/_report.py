@@ -1,4 +1,4 @@
-"""What a fit did to every message, and why. It holds no message text."""
+"""What a fit did to every message, and why."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
 M = TypeVar("M")
 
-Fate = Literal["kept", "shortened", "stubbed", "repaired", "dropped"]
+Fate = Literal["kept", "shortened", "stubbed", "repaired", "edited", "dropped"]
+QuoteKind = Literal["fact", "profile", "anchor", "recall"]
 
 _MOST_LINES = 24
 
@@ -25,6 +26,13 @@ class MessageReport(NamedTuple):
     tokens_after: int
 
 
+class Quote(NamedTuple):
+    kind: QuoteKind
+    position: int | None
+    """The index in the log of the message that it is from; None for a fact or a profile entry."""
+    text: str
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     budget: int
@@ -37,6 +45,10 @@ class Report:
     exact: bool
     """Whether `tokens_after` is the model's own count, rather than an estimate that errs high."""
     counter: str
+    quotes: tuple[Quote, ...]
+    """What the notes quote. This is the report's only message text, and is not printed."""
+    problems: tuple[str, ...]
+    """The optional steps that failed, and that the request went ahead without."""
     _expand: Callable[[], Sequence[MessageReport]] = field(compare=False)
 
     @cached_property
@@ -61,7 +73,11 @@ class Report:
         if len(lines) > _MOST_LINES:
             half = _MOST_LINES // 2
             lines[half:-half] = [f"  ... {len(lines) - 2 * half:,} more lines: see report.messages"]
-        return "\n".join([self.summary(), *lines])
+        for kind in get_args(QuoteKind):
+            if positions := [quote.position for quote in self.quotes if quote.kind == kind]:
+                sources = ", ".join(str(at) for at in dict.fromkeys(positions) if at is not None)
+                lines.append(f"  {kind}: {len(positions)} quoted" + (f", from {sources}" if sources else ""))
+        return "\n".join([self.summary(), *lines, *(f"  problem: {problem}" for problem in self.problems)])
 
 
 def _line(rows: Sequence[MessageReport]) -> str:

@@ -18,11 +18,17 @@ Measured = tuple[Layout, int]
 
 
 def search(
-    within: Callable[[int], Layout], measure: Callable[[Layout], int], uncut: Layout, fixed: int, budget: int
+    within: Callable[[int], Layout],
+    measure: Callable[[Layout], int],
+    uncut: Layout,
+    fixed: int,
+    budget: int,
+    uncut_budget: int,
 ) -> Measured:
     """A layout and its measured size, which is over `budget` only if the smallest layout is.
 
-    `fixed` is our own count of what every layout is sent with.
+    `fixed` is our own count of what every layout is sent with. The uncut layout needs no room for notes,
+    so it has a budget of its own.
     """
     tried: list[Measured] = []
 
@@ -33,10 +39,10 @@ def search(
 
     best = _converge(within, size_of, uncut, fixed, budget)
     size = size_of(best)
-    if size <= budget and best != uncut:
+    if size <= uncut_budget and best != uncut:
         # The counter may go by tokens or by messages, so the lower of the two forecasts is taken.
         growth = min((uncut.tokens + fixed) / (best.tokens + fixed), _length(uncut) / _length(best))
-        if size * growth <= _NEAR * budget and size_of(uncut) <= budget:
+        if size * growth <= _NEAR * uncut_budget and size_of(uncut) <= uncut_budget:
             best = uncut
     return best, size_of(best)
 

@@ -29,7 +29,8 @@ UNANSWERED = "its tool call has no result"
 ORPHANED = "it answers no tool call"
 FINISHED = "drop_tool_steps"
 
-_MARKS = {"user": TURN, "assistant": STEP}
+MARKS = {"user": TURN, "assistant": STEP}
+OBSERVATION = "Observation:"
 _REACT_ACTION = re.compile(r"^Action(?: Input)?:", re.MULTILINE)
 
 
@@ -46,6 +47,9 @@ class Slot:
     """Already applied to `message`."""
     omitted: bool = False
     reason: str = ""
+    pinned: bool = False
+    tool: str = ""
+    """For a result, the name of the tool."""
 
 
 class _Reader:
@@ -58,24 +62,33 @@ class _Reader:
     def take(self, message: Message, mark: int = JOINED, *, is_result: bool = False) -> Slot:
         self._source += 1
         self.next = next(self._messages, None)
-        return Slot(self._source, message, mark, is_result, is_result)
+        return Slot(self._source, message, mark, is_result, is_result, pinned=message.pinned)
 
 
-def arrange(messages: Iterator[Message], start: int, offset: int) -> Iterator[Slot]:
+def arrange(messages: Iterator[Message], start: int, offset: int, may_end_open: bool) -> Iterator[Slot]:
     """A slot for each message, in the order to send them.
 
     The first message has position `start`, and position 0 is at index `offset` of the log.
+    With `may_end_open`, the calls at the very end may be answered by what the caller adds.
     """
     reader = _Reader(messages, start)
     while message := reader.next:
         if _opens_step(message) or message.is_result:
-            yield from _tool_step(reader, offset)
+            yield from _pinned_together(_tool_step(reader, offset, may_end_open))
             continue
-        slot = reader.take(message, _MARKS.get(message.role, JOINED))
-        slot.in_tool_step = slot.mark == STEP and _is_observation(reader.next, message)
-        yield slot
-        if slot.in_tool_step and reader.next:
-            yield reader.take(reader.next, is_result=True)
+        slot = reader.take(message, MARKS.get(message.role, JOINED))
+        if slot.mark == STEP and reader.next and _is_observation(reader.next, message):
+            slot.in_tool_step = True
+            yield from _pinned_together([slot, reader.take(reader.next, is_result=True)])
+        else:
+            yield slot
+
+
+def _pinned_together(step: list[Slot]) -> list[Slot]:
+    if any(slot.pinned for slot in step):
+        for slot in step:
+            slot.pinned = not slot.omitted
+    return step
 
 
 def omit_finished_tool_steps(slots: Sequence[Slot]) -> None:
@@ -88,7 +101,7 @@ def omit_finished_tool_steps(slots: Sequence[Slot]) -> None:
                 member.omitted, member.reason = True, FINISHED
         if slot.mark != JOINED:
             step = []
-        if slot.in_tool_step and (step or slot.mark in (STEP, LOOSE)):
+        if slot.in_tool_step and not slot.pinned and (step or slot.mark in (STEP, LOOSE)):
             step.append(slot)
 
 
@@ -100,14 +113,20 @@ def _opens_step(message: Message) -> bool:
     return message.role == "assistant" and (bool(message.calls) or _is_thought(message))
 
 
-def _is_observation(message: Message | None, reply: Message) -> bool:
+def _is_observation(message: Message, reply: Message) -> bool:
     """A ReAct observation has the user's role but is tool output."""
-    if not message or message.role != "user" or message.is_result:
+    if message.role != "user" or message.is_result:
         return False
-    return message.bodies[0].text.startswith("Observation:") and bool(_REACT_ACTION.search(reply.bodies[-1].text))
+    return message.bodies[0].text.startswith(OBSERVATION) and bool(_REACT_ACTION.search(reply.bodies[-1].text))
 
 
-def _tool_step(reader: _Reader, offset: int) -> list[Slot]:
+def _is_picture(message: Message) -> bool:
+    """Chat APIs take no image in a result, so agents send a tool's screenshot as a wordless user message."""
+    body = message.bodies[0]
+    return message.role == "user" and not body.text and bool(body.media) and body.media[0].kind == "image"
+
+
+def _tool_step(reader: _Reader, offset: int, may_end_open: bool) -> list[Slot]:
     """A run of replies and the run of results after it, paired up."""
     replies: list[Slot] = []
     results: list[Slot] = []
@@ -116,7 +135,7 @@ def _tool_step(reader: _Reader, offset: int) -> list[Slot]:
     while reader.next and reader.next.is_result and not (results and results[-1].message.has_own_words):
         results.append(reader.take(reader.next, is_result=True))
 
-    owners = _pair(replies, results, offset)
+    owners = _pair(replies, results, offset, may_end_open and reader.next is None)
     following = next((slot.message for slot in results if not slot.omitted), reader.next)
     _settle_replies(replies, awaits_reply=following is not None and following.role != "assistant")
     _mark(replies, results)
@@ -124,10 +143,18 @@ def _tool_step(reader: _Reader, offset: int) -> list[Slot]:
     if len(replies) > 1 and not any(slot.message.is_item for slot in slots):
         # Chat APIs want each reply's results right after it, not after a run of replies.
         slots.sort(key=lambda slot: owners.get(slot.source, slot.source))
+    while (
+        owners
+        and reader.next
+        and not reader.next.is_result
+        and _is_picture(reader.next)
+        and slots[-1].mark == JOINED
+    ):
+        slots.append(reader.take(reader.next, is_result=True))
     return slots
 
 
-def _pair(replies: list[Slot], results: list[Slot], offset: int) -> dict[int, int]:
+def _pair(replies: list[Slot], results: list[Slot], offset: int, is_open: bool) -> dict[int, int]:
     """Remove the calls and results that have no partner. Gives each result's last reply."""
     waiting: dict[str, list[tuple[int, int]]] = {}
     for slot in replies:
@@ -142,7 +169,9 @@ def _pair(replies: list[Slot], results: list[Slot], offset: int) -> dict[int, in
                 continue
             # Ids repeat in practice, so the nearest unanswered call wins. A call with no id takes any result.
             if calls := waiting.get(body.answers) or waiting.get(""):
-                owners[slot.source] = max(calls.pop()[0], owners.get(slot.source, 0))
+                owner, call = calls.pop()
+                owners[slot.source] = max(owner, owners.get(slot.source, 0))
+                slot.tool = replies[owner - replies[0].source].message.calls[call].name
             elif slot.message.role == "function":
                 continue  # The legacy role is valid with no call.
             elif not body.answers and any(waiting.values()):
@@ -159,7 +188,7 @@ def _pair(replies: list[Slot], results: list[Slot], offset: int) -> dict[int, in
     for source, at in (call for calls in waiting.values() for call in calls):
         unanswered.setdefault(source, set()).add(at)
     for slot in replies:
-        if slot.source in unanswered:
+        if slot.source in unanswered and not is_open:
             _repair(slot, Edit({}, frozenset(unanswered[slot.source])), UNANSWERED)
     return owners
 

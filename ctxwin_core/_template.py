@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ._counter import Counter
+from ._counter import Counter, media_of
 from ._message import Call, Message
 from ._tokenizers import count_with_transformers
 
@@ -19,8 +19,7 @@ def count_templated(counter: Counter, messages: Sequence[Message], tools: Sequen
     prompt = tokenizer.apply_chat_template(
         chat, tools=list(tools) or None, add_generation_prompt=True, tokenize=False
     )
-    media = sum(counter.media(item) for message in messages for body in message.bodies for item in body.media)
-    return count_with_transformers(tokenizer, prompt) + media
+    return count_with_transformers(tokenizer, prompt) + sum(map(counter.media, media_of(messages)))
 
 
 def _turns(message: Message) -> Iterator[dict[str, Any]]:

@@ -14,6 +14,9 @@ from ._vocabulary import tiktoken_encoding, transformers_tokenizer
 _PIECE = 8_192
 # After a letter or before a space, OpenAI's encodings always start a new token, so pieces add up exactly.
 _SEAM = re.compile(r"(?<=[^\W\d_])[\s0-9!-&(-/:-@，。]|(?<=[0-9])[ -/:-~]")
+_LONE_SPACE = re.compile(r" (?<=\S )")
+_LONGEST_WORD, _MOST_WORDS = 24, 50_000
+_NO_SEAM = -(10**9)
 
 
 class Tokenizer(NamedTuple):
@@ -53,20 +56,46 @@ def count_with_transformers(tokenizer: Any, text: str) -> int:
 def size_of(answer: Any, option: str) -> int:
     """What the user's function gave: a count, or the tokens themselves."""
     if isinstance(answer, Sized) and not isinstance(answer, str) and not hasattr(answer, "keys"):
+        if len(answer) == 1 and getattr(first := next(iter(answer)), "ndim", isinstance(first, list)):  # type: ignore[call-overload]
+            return len(first)  # a batch of one
         return len(answer)
     if hasattr(answer, "__index__") and answer >= 0:
         return index(answer)
     raise TypeError(f"{option} must return a count or a list of tokens, not {type(answer).__name__}")
 
 
+class _WordCounts(dict[str, int]):
+    """The tokens of each word, after `lead`. Looking a word up is several times faster than encoding."""
+
+    def __init__(self, encode: Callable[[str], list[int]], lead: str) -> None:
+        self._encode, self._lead = encode, lead
+
+    def __missing__(self, word: str) -> int:
+        if not word or word[-1].isspace():
+            return _NO_SEAM
+        tokens = len(self._encode(self._lead + word))
+        if len(word) <= _LONGEST_WORD:
+            if len(self) >= _MOST_WORDS:
+                self.clear()
+            self[word] = tokens
+        return tokens
+
+
 def _from_tiktoken(encoding: Any) -> Tokenizer:
     encode = encoding.encode_ordinary
+    first_words, later_word = _WordCounts(encode, ""), _WordCounts(encode, " ").__getitem__
+
+    def count_piece(text: str) -> int:
+        # A space after anything but white space starts a new token, so such words add up exactly.
+        first, *words = _LONE_SPACE.split(text) if "  " in text or "\n " in text else text.split(" ")
+        tokens = first_words[first] + sum(map(later_word, words))
+        return tokens if tokens >= 0 else len(encode(text))
 
     def count(text: str) -> int:
         if len(text) <= _PIECE:
-            return len(encode(text))
+            return count_piece(text)
         # A long run of one kind of character makes tiktoken slow, or makes it panic.
-        return sum(len(encode(piece)) + forced for piece, forced in _pieces(text))
+        return sum(count_piece(piece) + forced for piece, forced in _pieces(text))
 
     return Tokenizer(encoding.name, count)
 

@@ -4,7 +4,8 @@ The rules that it keeps:
 
 - The window is a function of the log and the options. All else is a cache, whose loss costs only time.
 - The request fits the budget, or `BudgetError` says why it cannot.
-- A valid history gives a valid window, with the system prompt and the user's latest message in it.
+- A valid history gives a valid window, with the system prompt, the pins and the user's latest message in it.
+- Quoted text is marked as background, stays text, and never comes from another conversation.
 - The caller's list and messages are never changed. Only a message that must differ is copied.
 """
 
@@ -17,9 +18,11 @@ from typing import TYPE_CHECKING, Any
 from ._budget import resolve
 from ._counter import Counter, counter_for
 from ._dicts import DICTS
+from ._fit import Fit
 from ._message import Format
 from ._models import rates_of
 from ._options import WindowOptions, checked, whole_number
+from ._plan import Plan, arun, run
 from ._report import Fitted, Report
 from ._request import Request
 
@@ -74,10 +77,7 @@ class ContextWindow:
             reserve: The tokens of a text that the caller sends as one more message, such as a system prompt.
             format: How to read the messages. The adapters pass their own.
         """
-        request = Request(self._options, self._counter(), format, messages, tools)
-        fitted = request.fit(self._budget, whole_number("reserve", reserve, 0), question)
-        self._announce(fitted.report)
-        return fitted
+        return run(self._plan(messages, tools, question, reserve, format))
 
     async def afit(
         self,
@@ -88,13 +88,9 @@ class ContextWindow:
         reserve: int = 0,
         format: Format = DICTS,
     ) -> Fitted[Any]:
-        """`fit`, off the event loop: a first call may load a vocabulary and count a long log."""
-        import asyncio
-
+        """`fit`, without blocking the event loop."""
         log = messages.copy() if isinstance(messages, list) else messages
-        return await asyncio.to_thread(
-            self.fit, log, tools=tools, question=question, reserve=reserve, format=format
-        )
+        return await arun(self._plan(log, tools, question, reserve, format))
 
     def count(self, messages: Iterable[Any] | str, *, tools: Tools = None, format: Format = DICTS) -> int:
         """The tokens of a request with these messages, or of a plain text."""
@@ -104,6 +100,14 @@ class ContextWindow:
 
     def __repr__(self) -> str:
         return f"ContextWindow({', '.join(f'{name}={value!r:.60}' for name, value in self._options.items())})"
+
+    def _plan(
+        self, messages: Iterable[Any], tools: Tools, question: str | None, reserve: int, format: Format
+    ) -> Plan[Fitted[Any]]:
+        request = Request(self._options, self._counter(), format, messages, tools)
+        fitted = yield from Fit(request, self._budget, whole_number("reserve", reserve, 0), question).plan()
+        self._announce(fitted.report)
+        return fitted
 
     def _counter(self) -> Counter:
         return counter_for(self._rates, self._options.get("tokenizer"), self._options.get("unsized_media_tokens"))

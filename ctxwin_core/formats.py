@@ -1,8 +1,9 @@
-"""What an adapter needs in order to teach the engine another type of message."""
+"""What an adapter needs in order to teach the engine another framework."""
 
-from ._blocks import edit_content, read_call, read_content, with_side_fields
-from ._dicts import read_calls, without_calls
-from ._message import Body, Call, Edit, Format, Media, MediaKind, Message, as_text, role_named
+from ._blocks import content_with_note, edit_content, read_call, read_content, with_side_fields
+from ._dicts import edited_fields, read_calls
+from ._message import Body, Call, Edit, Format, Media, MediaKind, Message, Role, as_text, role_named
+from ._plan import Hook
 from ._snapshot import ANYTHING, freeze
 from ._vocabulary import missing_extra
 
@@ -12,11 +13,15 @@ __all__ = [
     "Call",
     "Edit",
     "Format",
+    "Hook",
     "Media",
     "MediaKind",
     "Message",
+    "Role",
     "as_text",
+    "content_with_note",
     "edit_content",
+    "edited_fields",
     "freeze",
     "missing_extra",
     "read_call",
@@ -24,5 +29,4 @@ __all__ = [
     "read_content",
     "role_named",
     "with_side_fields",
-    "without_calls",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.messages import (
     AIMessage,
+    AIMessageChunk,
     BaseMessage,
     FunctionMessage,
     HumanMessage,
@@ -21,14 +22,16 @@ from ctxwin_core.formats import (
     ANYTHING,
     Edit,
     Message,
+    Role,
+    content_with_note,
     edit_content,
+    edited_fields,
     freeze,
     read_call,
     read_calls,
     read_content,
     role_named,
     with_side_fields,
-    without_calls,
 )
 
 _ROLES = {
@@ -38,11 +41,15 @@ _ROLES = {
     SystemMessage: "system",
     FunctionMessage: "function",
 }
+_SPEAKERS: dict[type, Role] = {HumanMessage: "user", AIMessage: "assistant", AIMessageChunk: "assistant"}
+_NO_REFUSAL = {"refusal": None}
 _UNSEEN_FIELDS = frozenset({"id", "artifact", "response_metadata", "usage_metadata"})
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
 
 
 class LangChainFormat:
+    placeholders: tuple[str, ...] = ()
+
     def describe(self, message: Any) -> Message:
         fields = vars(native := _as_message(message))
         role = role_named(_role_of(type(native)) or fields.get("role") or native.type)
@@ -51,7 +58,8 @@ class LangChainFormat:
         if role != "assistant":
             call_id = fields.get("tool_call_id") or extra.get("tool_call_id") or ""
             answers = call_id if role in ("tool", "function") else None
-            return read_content(role, fields["content"], answers=answers, name=name)
+            described = read_content(role, fields["content"], answers=answers, name=name)
+            return with_side_fields(described, extra) if extra else described
         parsed = (*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ()))
         calls = tuple(map(read_call, parsed)) if parsed else read_calls(extra)
         described = read_content(role, fields["content"], name=name, calls=calls)
@@ -60,27 +68,38 @@ class LangChainFormat:
         signatures = sum(map(len, extra.get(_GEMINI_SIGNATURES, {}).values()))
         return with_side_fields(described._replace(sealed=described.sealed + signatures), extra)
 
+    def plain(self, message: Any) -> tuple[Role, str] | None:
+        if (role := _SPEAKERS.get(type(message))) is None:
+            return None
+        fields = message.__dict__
+        extra, text = fields["additional_kwargs"], fields["content"]
+        has_calls = role == "assistant" and (fields["tool_calls"] or fields["invalid_tool_calls"])
+        is_plain = type(text) is str and not (has_calls or fields["name"]) and (not extra or extra == _NO_REFUSAL)
+        return (role, text) if is_plain else None
+
     def edit(self, message: Any, edit: Edit) -> BaseMessage:
         native = _as_message(message)
         update = {"content": edit_content(native.content, edit, lambda: self.describe(native))}
-        if edit.dropped_calls:
-            fields = vars(native)
-            valid, invalid = fields.get("tool_calls", []), fields.get("invalid_tool_calls", [])
-            dropped = edit.dropped_calls
-            if valid or invalid:
-                update["tool_calls"] = [call for at, call in enumerate(valid) if at not in dropped]
-                update["invalid_tool_calls"] = [
-                    call for at, call in enumerate(invalid, len(valid)) if at not in dropped
-                ]
-                # The provider's raw copy would be sent if no parsed call were left.
-                dropped = frozenset(range(len(read_calls(native.additional_kwargs))))
-            update["additional_kwargs"] = without_calls(native.additional_kwargs, dropped)
-            if "tool_call_chunks" in fields:
-                update["tool_call_chunks"] = []
-        return native.model_copy(update=update)
+        fields, dropped = vars(native), edit.dropped_calls
+        if dropped and (fields.get("tool_calls") or fields.get("invalid_tool_calls")):
+            valid, invalid = fields["tool_calls"], fields["invalid_tool_calls"]
+            update["tool_calls"] = [call for at, call in enumerate(valid) if at not in dropped]
+            update["invalid_tool_calls"] = [
+                call for at, call in enumerate(invalid, len(valid)) if at not in dropped
+            ]
+            update.update({"tool_call_chunks": []} if "tool_call_chunks" in fields else {})
+            # The provider's raw copy would be sent if no parsed call were left.
+            dropped = frozenset(range(len(read_calls(native.additional_kwargs))))
+        return native.model_copy(
+            update={**update, "additional_kwargs": edited_fields(native.additional_kwargs, dropped)}
+        )
 
-    def question(self, text: str) -> BaseMessage:
-        return HumanMessage(text)
+    def with_note(self, message: Any, note: str) -> BaseMessage:
+        native = _as_message(message)
+        return native.model_copy(update={"content": content_with_note(native.content, note)})
+
+    def new(self, role: Role, text: str) -> BaseMessage:
+        return HumanMessage(text) if role == "user" else AIMessage(text)
 
     def export(self, messages: list[Any]) -> list[BaseMessage]:
         if all(map(_is_message_type, set(map(type, messages)))):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage
@@ -12,8 +13,14 @@ from typing_extensions import Unpack
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
 
 from ._format import MESSAGES
+from ._options import window_from
 
 _SECOND_READERS = ("_exit_history", "_aexit_history")
+
+
+class _Read(NamedTuple):
+    log: list[BaseMessage]
+    view: list[BaseMessage]
 
 
 class WindowedChatMessageHistory(BaseChatMessageHistory):
@@ -38,8 +45,8 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
         if store is not None and not hasattr(store, "add_messages"):
             raise TypeError(f"store must be a chat message history, not {type(store).__name__}.")
         self.store = _ListHistory() if store is None else store
-        self.window = ContextWindow(window, **options)
-        self._last_read: list[BaseMessage] | None = None
+        self.window = window_from(window, options)
+        self._last_read: _Read | None = None
 
     def fit(self) -> Fitted[BaseMessage]:
         """Like `messages`, with the token count and the report."""
@@ -50,18 +57,32 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
 
     @property
     def messages(self) -> list[BaseMessage]:
-        if self._last_read is None or not _is_second_read():
-            self._last_read = self.fit().messages
-        return self._last_read.copy()
+        read = self._last_read
+        if read is None or not _is_second_read():
+            log = list(self.store.messages)
+            read = self._last_read = _Read(log, self.window.fit(log, question="", format=MESSAGES).messages)
+        return read.view.copy()
 
     @messages.setter
     def messages(self, messages: list[BaseMessage]) -> None:
         raise AttributeError("messages is a view of the store. Use add_messages() and clear() to change it.")
 
     async def aget_messages(self) -> list[BaseMessage]:
-        if self._last_read is None or not _is_second_read():
-            self._last_read = (await self.afit()).messages
-        return self._last_read.copy()
+        read = self._last_read
+        if read is None or not _is_second_read():
+            log = list(await self.store.aget_messages())
+            read = self._last_read = _Read(
+                log, (await self.window.afit(log, question="", format=MESSAGES)).messages
+            )
+        return read.view.copy()
+
+    def _behind(self, prompt: list[Any]) -> list[Any] | None:
+        """`prompt` with the full log in place of the view that was last read, if it has that view."""
+        log, view = self._last_read or ([], [])
+        for at in range(len(prompt) - len(view) + 1 if view else 0):
+            if prompt[at] is view[0] and prompt[at : at + len(view)] == view:
+                return [*prompt[:at], *log, *prompt[at + len(view) :]]
+        return None
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
         self.store.add_messages(messages)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,12 +10,17 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
 
 from ._format import MESSAGES
+from ._options import window_from
+
+# The trimmer sees the whole request, so the history's guesses about the budget do not carry over.
+_OWN = ("max_tokens", "context_window", "reserve_output", "window_share", "reserve_prompt", "on_fit")
 
 
 class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
@@ -33,7 +39,7 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
         tools: Iterable[Any] | None = None,
         **options: Unpack[WindowOptions],
     ) -> None:
-        self.window = ContextWindow(window, **options)
+        self.window = window_from(window, options)
         self._tools = [convert_to_openai_tool(tool) for tool in tools or ()]
 
     def fit(self, input: LanguageModelInput) -> Fitted[BaseMessage]:
@@ -46,18 +52,38 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
-        return self._call_with_config(self._trim, input, config)
+        return self._call_with_config(_trim, input, config, trimmer=self)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
-        return await self._acall_with_config(self._atrim, input, config)
+        return await self._acall_with_config(_atrim, input, config, trimmer=self)
 
-    def _trim(self, input: LanguageModelInput) -> list[BaseMessage]:
-        return self.fit(input).messages
+    def _with_full_log(self, input: LanguageModelInput) -> tuple[ContextWindow, Iterable[Any]]:
+        """After a windowed history, fit the log behind it: only here is the question known, for recall."""
+        history: Any = (var_child_runnable_config.get() or {}).get("configurable", {}).get("message_history")
+        messages = _messages_of(input)
+        if hasattr(history, "_behind") and (log := history._behind(messages := list(messages))):
+            inherited: Any = {name: value for name, value in history.window.options.items() if name not in _OWN}
+            return ContextWindow(**{**inherited, **self.window.options}), log
+        return self.window, messages
 
-    async def _atrim(self, input: LanguageModelInput) -> list[BaseMessage]:
-        return (await self.afit(input)).messages
+
+def _trim(input: LanguageModelInput, **kwargs: Any) -> list[BaseMessage]:
+    trimmer: ContextTrimmer = kwargs["trimmer"]
+    window, messages = trimmer._with_full_log(input)
+    return window.fit(messages, tools=trimmer._tools, format=MESSAGES).messages
+
+
+async def _atrim(input: LanguageModelInput, **kwargs: Any) -> list[BaseMessage]:
+    trimmer: ContextTrimmer = kwargs["trimmer"]
+    window, messages = trimmer._with_full_log(input)
+    return (await window.afit(messages, tools=trimmer._tools, format=MESSAGES)).messages
+
+
+# LangChain inspects a step's signature twice in every call, which otherwise takes a fifth of a turn.
+for _step in (_trim, _atrim):
+    vars(_step)["__signature__"] = inspect.signature(_step)
 
 
 def _messages_of(input: LanguageModelInput) -> Iterable[Any]:

@@ -14,12 +14,13 @@ from ctxwin_core.formats import (
     Media,
     MediaKind,
     Message,
+    Role,
     as_text,
+    edited_fields,
     freeze,
     read_calls,
     role_named,
     with_side_fields,
-    without_calls,
 )
 
 # The kind of each media block, and the field that holds its bytes.
@@ -29,9 +30,13 @@ _MEDIA: dict[str, tuple[MediaKind, str]] = {
     "video": ("video", "video"),
     "document": ("file", "data"),
 }
+_SPEAKERS: dict[str, Role] = {"user": "user", "assistant": "assistant"}
 
 
 class LlamaIndexFormat:
+    # The context engines treat the history as a template.
+    placeholders: tuple[str, ...] = ("context_str", "context_msg", "query_str", "existing_answer")
+
     def describe(self, message: Any) -> Message:
         if not isinstance(message, ChatMessage):
             raise TypeError(f"expected a ChatMessage, got {type(message).__name__}")
@@ -69,25 +74,35 @@ class LlamaIndexFormat:
             sealed,
             "\n".join(other),
         )
-        if role != "assistant" or not extra:
-            return described
-        # OpenAI streaming repeats the blocks here, and older integrations keep calls only here.
-        return with_side_fields(described._replace(calls=described.calls or read_calls(extra)), extra)
+        if extra and role == "assistant" and not calls:
+            # Older integrations keep calls only here. OpenAI streaming repeats the blocks here.
+            described = described._replace(calls=read_calls(extra))
+        return with_side_fields(described, extra) if extra else described
+
+    def plain(self, message: Any) -> tuple[Role, str] | None:
+        if type(message) is not ChatMessage or message.additional_kwargs or len(message.blocks) != 1:
+            return None
+        block = message.blocks[0]
+        return (role, block.text) if type(block) is TextBlock and (role := _SPEAKERS.get(message.role)) else None
 
     def edit(self, message: Any, edit: Edit) -> ChatMessage:
-        blocks, extra = list(message.blocks), dict(message.additional_kwargs)
+        blocks, extra = list(message.blocks), edited_fields(message.additional_kwargs, edit.dropped_calls)
         if dropped := edit.dropped_calls:
             calls = [at for at, block in enumerate(blocks) if block.block_type == "tool_call"]
             gone = {at for number, at in enumerate(calls) if number in dropped}
             blocks = [block for at, block in enumerate(blocks) if at not in gone]
-            extra = without_calls(extra, dropped)
         if body := edit.bodies.get(0):
             blocks = _with_body(blocks, body)
         copy: ChatMessage = message.model_copy(update={"blocks": blocks, "additional_kwargs": extra})
         return copy
 
-    def question(self, text: str) -> ChatMessage:
-        return ChatMessage(text)
+    def with_note(self, message: Any, note: str) -> ChatMessage:
+        # The blocks are shared: an agent writes its state into the question's, and expects to find it there later.
+        copy: ChatMessage = message.model_copy(update={"blocks": [TextBlock(text=note), *message.blocks]})
+        return copy
+
+    def new(self, role: Role, text: str) -> ChatMessage:
+        return ChatMessage(text, role=role)
 
     def export(self, messages: list[Any]) -> list[Any]:
         return messages

@@ -21,6 +21,7 @@ from ctxwin_core import ContextWindow, Fitted, WindowOptions
 
 from . import _saved
 from ._format import CHAT_MESSAGES
+from ._options import window_from
 
 _FIELDS = ("token_limit", "tokenizer_fn", "chat_store", "chat_store_key", "window")
 
@@ -58,7 +59,7 @@ class ContextWindowMemory(ChatMemoryBuffer):
         tokenizer = fields.get("tokenizer_fn")
         if tokenizer is not None and not isinstance(tokenizer, _WindowTokenizer):
             options.setdefault("tokenizer", tokenizer)
-        window = ContextWindow(fields.get("window"), **options)
+        window = window_from(fields.get("window"), options)
         if "tokenizer" not in window.options and (tokenizer := _global_tokenizer()):
             window = ContextWindow(window, tokenizer=tokenizer)
         return {

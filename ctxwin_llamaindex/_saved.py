@@ -29,7 +29,8 @@ _objects: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary
 
 def dump(class_name: str, store: BaseChatStore, key: str, window: ContextWindow) -> dict[str, Any]:
     options: dict[str, Any] = dict(window.options)
-    live = {name: value for name, value in options.items() if not isinstance(value, (str, int, float))}
+    options.update({"facts": list(options["facts"])} if "facts" in options else {})
+    live = {name: value for name, value in options.items() if not isinstance(value, (str, int, float, list))}
     saved = {
         "class_name": class_name,
         VERSION_KEY: VERSION,
@@ -56,14 +57,24 @@ def load(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
         arguments.pop("max_tokens", None)
     given = {"tokenizer" if name == "tokenizer_fn" else name for name in overrides}
     for name, ticket in saved.get("live", {}).items():
-        if name not in given and (arguments.setdefault(name, _objects.get(ticket))) is None:
+        # A conversation is not held up for the sake of its metrics.
+        if name not in given and arguments.setdefault(name, _objects.get(ticket)) is None and name != "on_fit":
             raise ValueError(
                 f"The {name} of this memory could not be saved with it, and is no longer alive in this process. "
                 f"Keep a reference to it, or restore with ContextWindowMemory.from_dict(data, {name}=...)."
             )
     if "chat_store" not in {*arguments, *overrides}:
         arguments["chat_store"] = _simple_store(saved, key)
+    elif (store := overrides.get("chat_store")) is not None and _has_messages(saved):
+        # An empty store takes the saved messages; one that has the conversation is the later word.
+        target = overrides.get("chat_store_key", key)
+        if not store.get_messages(target) and (messages := _simple_store(saved, key).get_messages(key)):
+            store.set_messages(target, messages)
     return {**arguments, **overrides}
+
+
+def _has_messages(saved: Mapping[str, Any]) -> bool:
+    return "chat_history" in saved or "store" in saved.get("chat_store", ())
 
 
 def _simple_store(saved: Mapping[str, Any], key: str) -> SimpleChatStore:

@@ -11,12 +11,15 @@ from unittest import mock
 from langchain_core.messages import convert_to_messages
 from llama_index.core.base.llms.types import ChatMessage, TextBlock, ToolCallBlock
 
-from ctxwin_core import _counter, _ledgers, _request
+from ctxwin_core import _counter, _fit, _ledgers
 from ctxwin_core._dicts import DICTS
 from ctxwin_langchain._format import MESSAGES
 from ctxwin_llamaindex._format import CHAT_MESSAGES
 
 WORDS = "river stone paper green table light music train window garden market winter story glass road"
+
+
+PLAIN = {"anchors": False, "recall": False}
 
 
 def words(count, seed=0):
@@ -95,7 +98,11 @@ def to_llamaindex(message):
     for call in message.get("tool_calls") or ():
         name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
         blocks.append(ToolCallBlock(tool_call_id=call["id"], tool_name=name, tool_kwargs=arguments))
-    extra = {key: message[key] for key in ("tool_call_id", "reasoning_content") if key in message}
+    extra = {
+        key: message[key]
+        for key in ("tool_call_id", "reasoning_content", "ctxwin_pin", "timestamp", "name")
+        if key in message
+    }
     return ChatMessage(role=message["role"], blocks=blocks, additional_kwargs=extra)
 
 
@@ -157,5 +164,5 @@ DIALECTS = {
 def cold(max_bytes=_ledgers.MAX_BYTES):
     """As in a new process: no ledger and no remembered count. The warm caches are back afterwards."""
     ledgers, counters = _ledgers.Ledgers(max_bytes), _counter.functools.cache(_counter._shared.__wrapped__)
-    with mock.patch.object(_request, "LEDGERS", ledgers), mock.patch.object(_counter, "_shared", counters):
+    with mock.patch.object(_fit, "LEDGERS", ledgers), mock.patch.object(_counter, "_shared", counters):
         yield ledgers

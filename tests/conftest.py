@@ -1,5 +1,7 @@
 import os
+import runpy
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +11,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    report_multiple_bugs=False,
     max_examples=int(os.environ.get("CTXWIN_EXAMPLES", "100")),
     suppress_health_check=list(HealthCheck),
 )
@@ -19,10 +22,18 @@ CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @pytest.fixture(scope="session")
 def chat_tokenizer():
-    """A real tokenizer with a chat template: the one download that the tests make."""
+    """A real tokenizer with a chat template."""
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(CHAT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """A real embedder."""
+    module = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "minilm.py"))
+    module["load"]()
+    return module["embed"]
 
 
 @pytest.fixture

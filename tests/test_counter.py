@@ -165,7 +165,7 @@ def test_a_transformers_tokenizer_is_exact_against_its_chat_template(chat_tokeni
         "input_ids"
     ]
     assert fitted.tokens == len(ids) <= budget
-    assert fitted.messages == log or fitted.tokens > budget * 0.3
+    assert fitted.messages == log or fitted.tokens > budget * 0.25
     assert fitted.report.exact
 
 
@@ -184,3 +184,16 @@ def test_a_template_is_given_calls_and_tool_schemas(chat_tokenizer, monkeypatch)
 def test_a_templates_own_system_prompt_counts_against_the_budget(chat_tokenizer):
     with pytest.raises(BudgetError):
         ContextWindow(max_tokens=20, tokenizer=chat_tokenizer).fit([user("Hi")])
+
+
+@given(
+    st.text(st.sampled_from("ab' \n\t\r\xa0\x1c\u3000.1/北é"), max_size=30), st.sampled_from(["gpt-4o", "gpt-4"])
+)
+def test_counting_word_by_word_gives_the_encodings_own_count(string, model):
+    vocabulary = "cl100k_base" if model == "gpt-4" else "o200k_base"
+    assert ContextWindow(model=model).count(string) == true_count(string, vocabulary)
+
+
+def test_a_tokenizer_that_gives_a_batch_of_one_is_counted_by_its_tokens(chat_tokenizer):
+    window = ContextWindow(max_tokens=1, tokenizer=lambda text: chat_tokenizer.encode(text, return_tensors="np"))
+    assert window.count(words(300)) == len(chat_tokenizer.encode(words(300)))

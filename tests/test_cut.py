@@ -1,13 +1,13 @@
 from itertools import pairwise
 
 import pytest
-from chats import assert_valid, assistant, calls, chat, loop, result, system, text, user, words
+from chats import PLAIN, assert_valid, assistant, calls, chat, loop, result, system, text, user, words
 
 from ctxwin_core import ContextWindow
 
 
 def fit(log, max_tokens, **options):
-    fitted = ContextWindow(max_tokens=max_tokens, **options).fit(log)
+    fitted = ContextWindow(max_tokens=max_tokens, **PLAIN | options).fit(log)
     assert fitted.tokens <= max_tokens
     return fitted.messages
 
@@ -91,13 +91,13 @@ def test_old_results_become_stubs_before_any_turn_goes():
 
 def test_an_old_result_is_stubbed_even_when_talk_nearly_fills_the_budget():
     log = [*tool_turn(0, 400), *chat(32), user()]
-    assert len(fit(log, 1900)) == len(log)
+    assert len(fit(log, 1900)) == len(fit(log, 1900, anchors=True, recall=True)) == len(log)
 
 
 def test_the_result_just_fetched_outlives_ancient_talk():
     for turns in range(40, 80):
         log = [*chat(turns), *tool_turn(0, 300), user("Book the second one")]
-        assert fit(log, 2000)[-3] is log[-3]
+        assert fit(log, 2000)[-3] is fit(log, 2000, anchors=True, recall=True)[-3] is log[-3]
 
 
 def test_an_oversized_newest_result_leaves_room_for_recent_history():
@@ -158,7 +158,7 @@ def test_any_single_message_can_be_capped_except_the_question():
 
 @pytest.mark.parametrize("lead", [5, 1500, 2400])
 def test_the_prefix_holds_still_for_many_turns(lead):
-    log, window = [system(words(lead)), *chat(300, size=5)], ContextWindow(max_tokens=3000)
+    log, window = [system(words(lead)), *chat(300, size=5)], ContextWindow(max_tokens=3000, **PLAIN)
     windows = [window.fit(log[:end]) for end in range(300, 600, 2)]
     moves = sum(new.messages[: len(old.messages)] != old.messages for old, new in pairwise(windows))
     assert 0 < moves <= {5: 4, 1500: 8, 2400: 15}[lead]
@@ -166,6 +166,13 @@ def test_the_prefix_holds_still_for_many_turns(lead):
 
 
 def test_the_prefix_holds_still_inside_a_tool_loop():
-    log, window = [user(), *loop(400, 60)], ContextWindow(max_tokens=8000)
+    log, window = [user(), *loop(400, 60)], ContextWindow(max_tokens=8000, **PLAIN)
     windows = [window.fit(log[:end]).messages for end in range(201, 801, 2)]
     assert sum(new[: len(old)] != old for old, new in pairwise(windows)) <= len(windows) // 8
+
+
+def test_a_pasted_document_stays_through_several_follow_ups():
+    log = [*chat(20), user("CONTRACT " + words(5000)), assistant(), *chat(3, seed=1), user("And clause 2?")]
+    sent = fit(log, 4000)
+    assert text(sent[0]).startswith("CONTRACT")
+    assert sent[1:] == log[-8:]

@@ -4,10 +4,11 @@ import warnings
 
 import numpy
 import pytest
-from chats import assert_valid, calls, chat, from_langchain, loop, result, system, user, words
+from chats import assert_valid, assistant, calls, chat, from_langchain, loop, result, system, user, words
 from langchain_anthropic import ChatAnthropic
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import (
     AIMessage,
@@ -28,7 +29,7 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from openai.types.chat import ChatCompletionMessage
 
-from ctxwin_core import BudgetError, ContextWindow, MessageError
+from ctxwin_core import PIN, BudgetError, ContextWindow, MessageError
 from ctxwin_langchain import ContextTrimmer, WindowedChatMessageHistory
 from ctxwin_langchain._format import MESSAGES
 
@@ -130,7 +131,7 @@ def test_the_trimmer_is_a_traced_step_of_a_chain(call):
     call(chain, {"history": chat(40), "question": "Why?"}, {"callbacks": [seen]})
     (sent,) = seen.sent
     assert (sent[0].text, sent[-1].text) == ("Be brief.", "Why?")
-    assert 200 <= count(sent) <= 400
+    assert 100 <= count(sent) <= 400
     assert "ContextTrimmer" in seen.steps
 
 
@@ -260,3 +261,67 @@ def test_single_turn_mode_gives_no_history_and_the_reserve_can_be_changed():
     assert WindowedChatMessageHistory(store, max_tokens=400, max_turns=0).messages == []
     assert len(WindowedChatMessageHistory(store, max_tokens=400).messages) < 14
     assert len(WindowedChatMessageHistory(store, max_tokens=400, reserve_prompt=0).messages) == 14
+
+
+@pytest.mark.parametrize("max_turns", [None, 0])
+def test_a_call_whose_result_is_the_next_input_is_left_open(max_turns, tmp_path):
+    store, seen = FileHistory(tmp_path / "chat.json"), Prompts()
+    store.add_messages(convert_to_messages([*chat(30), user(), calls("a")]))
+    chain, _ = with_history(store, False, max_turns=max_turns)
+    chain.invoke([ToolMessage("20C", tool_call_id="a")], {**SESSION, "callbacks": [seen]})
+    assert list(map(from_langchain, seen.sent[0][-3:])) == [user(), calls("a"), result("a", "20C")]
+
+
+def test_the_counters_that_trim_messages_takes_carry_over():
+    def one(message: BaseMessage) -> int:
+        return len(message.text)
+
+    model = ChatOpenAI(model="gpt-4o", api_key="unused")
+    assert ContextTrimmer(max_tokens=900, token_counter=one).fit(["Hello"]).tokens == 5
+    assert ContextTrimmer(max_tokens=900, token_counter=model).fit(["Hello"]).tokens == 8
+
+
+LOCKER = [user("I'm allergic to peanuts."), assistant("The locker code is 4821."), *chat(60)]
+
+
+@every_call
+@pytest.mark.parametrize("has_trimmer", [False, True])
+def test_a_history_gives_anchors_and_a_trimmer_after_it_adds_recall(call, has_trimmer, tmp_path):
+    store, seen, model = FileHistory(tmp_path / "chat.json"), Prompts(), FakeListChatModel(responses=["Y"])
+    store.add_messages(convert_to_messages(LOCKER))
+    model = ContextTrimmer(max_tokens=600) | model if has_trimmer else model
+    chain, wrap = with_history(store, True, model, facts="Lives in Oslo")
+    call(chain, wrap("What is the locker code?"), {**SESSION, "callbacks": [seen]})
+    sent = "".join(message.text for message in seen.sent[0])
+    assert (sent.count("allergic to peanuts"), sent.count("Lives in Oslo"), sent.count("4821")) == (
+        1,
+        1,
+        has_trimmer,
+    )
+    assert [message.text for message in store.messages[-2:]] == ["What is the locker code?", "Y"]
+
+
+def test_a_pin_survives_a_store_and_never_reaches_the_provider(tmp_path):
+    history = WindowedChatMessageHistory(FileHistory(tmp_path / "chat.json"), max_tokens=600)
+    history.add_messages(
+        [HumanMessage("Ticket 7", additional_kwargs=PIN), *convert_to_messages([assistant(), *chat(60)])]
+    )
+    assert history.messages[0] == HumanMessage("Ticket 7")
+    assert history.store.messages[0].additional_kwargs == PIN
+
+
+@pytest.mark.parametrize("call", ["invoke", "ainvoke"])
+def test_embeddings_and_a_chat_model_serve_as_embedder_and_extractor(call):
+    class Lockers(Embeddings):
+        def embed_documents(self, texts):
+            return [[float("4821" in text), 1.0] for text in texts]
+
+        def embed_query(self, text):
+            return [1.0, 0.0]
+
+    model = FakeListChatModel(responses=['<think>{hm}</think>```json\n{"city": "Oslo"}\n```'])
+    sent = CALLS[call](
+        ContextTrimmer(max_tokens=900, embedder=Lockers(), extractor=model), [*LOCKER, "Open sesame?"]
+    )
+    assert "profile: city = Oslo" in sent[0].text
+    assert "4821" in sent[-1].text

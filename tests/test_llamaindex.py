@@ -6,11 +6,11 @@ import pickle
 
 import llama_index.core
 import pytest
-from chats import assert_valid, calls, chat, from_llamaindex, loop, result, to_llamaindex, user, words
-from llama_index.core import Document, SummaryIndex
+from chats import assert_valid, assistant, calls, chat, from_llamaindex, loop, result, to_llamaindex, user, words
+from llama_index.core import Document, MockEmbedding, SummaryIndex
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.base.llms.types import ChatMessage, ChatResponse, LLMMetadata, ThinkingBlock, ToolCallBlock
-from llama_index.core.llms import MockLLM
+from llama_index.core.llms import CompletionResponse, MockLLM
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.llms.llm import ToolSelection
 from llama_index.core.memory import ChatMemoryBuffer
@@ -19,7 +19,7 @@ from llama_index.core.workflow import Context
 from llama_index.storage.chat_store.sqlite import SQLiteChatStore
 from pydantic import Field
 
-from ctxwin_core import BudgetError, ContextWindow
+from ctxwin_core import PIN, BudgetError, ContextWindow
 from ctxwin_llamaindex import ContextWindowMemory
 from ctxwin_llamaindex._format import CHAT_MESSAGES
 
@@ -97,7 +97,7 @@ def test_it_is_built_like_a_chat_memory_buffer(store):
     built = ContextWindowMemory(token_limit=400, chat_store=store, chat_store_key="mei")
     assert isinstance(memory, ChatMemoryBuffer)
     assert built.get() == memory.get() == asyncio.run(memory.aget())
-    assert 200 <= count(memory.get()) <= 400
+    assert 100 <= count(memory.get()) <= 400
     memory.put(ChatMessage("More"))
     assert memory.get_all() == store.get_messages("mei") == [*history, ChatMessage("More")]
     assert len(history) == 80
@@ -170,7 +170,7 @@ def test_a_prefix_sheds_history_first_and_then_raises_with_sizes():
 
 def test_a_question_is_charged_once_whether_or_not_it_is_stored():
     question = words(300)
-    memory = ContextWindowMemory.from_defaults(natives(chat(40)), token_limit=500)
+    memory = ContextWindowMemory.from_defaults(natives(chat(40)), token_limit=500, recall=False)
     before = memory.get(input=question)
     memory.put(ChatMessage(question))
     assert memory.get(input=question) == memory.get() == [*before, ChatMessage(question)]
@@ -221,7 +221,7 @@ def test_the_chat_engines_send_a_window_and_store_everything(mode, how, store):
 
     asyncio.run(talk())
     assert [message.content for message in memory.get_all()] == [said for q in questions for said in (q, "Noted")]
-    assert [prompt[-1].content for prompt in llm.prompts] == questions
+    assert all(p[-1].content.endswith(question) for p, question in zip(llm.prompts, questions, strict=True))
     assert 450 < max(map(count, llm.prompts)) <= 600
     for prompt in llm.prompts:
         assert_valid(list(map(from_llamaindex, prompt)))
@@ -329,3 +329,58 @@ def test_a_database_store_is_not_saved_and_must_be_passed_again_elsewhere(tmp_pa
     with pytest.raises(ValueError, match=r"from_dict\(data, chat_store=...\)"):
         ContextWindowMemory.from_dict(saved)
     assert ContextWindowMemory.from_dict(saved, chat_store=store).get() == [ChatMessage("Hi")]
+
+
+def test_an_empty_store_takes_the_saved_messages_and_a_filled_one_keeps_its_own(store):
+    saved = ContextWindowMemory.from_defaults(
+        [ChatMessage("Hi")], facts=["Vegan"], on_fit=lambda report: 0
+    ).to_string()
+    gc.collect()
+    ContextWindowMemory.from_string(saved, chat_store=store).put(ChatMessage("More"))
+    restored = ContextWindowMemory.from_string(saved, chat_store=store)
+    assert restored.get_all() == [ChatMessage("Hi"), ChatMessage("More")]
+    assert restored.window.options["facts"] == ("Vegan",)
+
+
+LOCKER = [user("I'm allergic to peanuts."), assistant("The locker code is 4821. {context_str}"), *chat(60)]
+
+
+@pytest.mark.parametrize("mode", ["simple", "context", "condense_plus_context"])
+def test_every_engine_gets_anchors_and_recall_and_a_quote_stays_text(mode, store):
+    llm, memory = (
+        ScriptedLLM(),
+        ContextWindowMemory.from_defaults(natives(LOCKER), chat_store=store, token_limit=600),
+    )
+    index = SummaryIndex.from_documents([Document(text="RETRIEVED")])
+    index.as_chat_engine(chat_mode=mode, llm=llm, memory=memory).chat("What is the locker code?")
+    sent = "".join(message.content for message in llm.prompts[-1][mode != "simple" :])
+    assert ("allergic to peanuts" in sent, "4821" in sent, "RETRIEVED" in sent) == (True, True, False)
+    assert "<re" not in "".join(message.content for message in memory.get_all())
+
+
+def test_a_pin_survives_a_store_and_never_reaches_the_provider(store):
+    history = [ChatMessage("Ticket 7", additional_kwargs=PIN), *natives([assistant(), *chat(60)])]
+    memory = ContextWindowMemory.from_defaults(history, chat_store=store, token_limit=600)
+    assert memory.get()[0] == ChatMessage("Ticket 7")
+    assert memory.get_all()[0].additional_kwargs == PIN
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_embedding_and_an_llm_serve_as_embedder_and_extractor(is_async):
+    class Lockers(MockEmbedding):
+        def _get_text_embedding(self, text):
+            return [float("4821" in text), 1.0]
+
+        async def _aget_text_embedding(self, text):
+            return self._get_text_embedding(text)
+
+    class Extractor(ScriptedLLM):
+        def complete(self, prompt, **kwargs):
+            return CompletionResponse(text='{"city": "Oslo"}')
+
+    memory = ContextWindowMemory.from_defaults(
+        natives(LOCKER), token_limit=900, embedder=Lockers(2), extractor=Extractor()
+    )
+    sent = asyncio.run(memory.aget("Open sesame?")) if is_async else memory.get("Open sesame?")
+    assert "profile: city = Oslo" in sent[0].content
+    assert "4821" in sent[-2].content

@@ -130,3 +130,8 @@ def test_a_pdf_is_priced_by_its_pages_and_a_text_file_by_its_text():
     assert price(block(b"%PDF-1.7 damaged")) == price({"type": "file", "file": {"file_id": "f"}}) == 5 * page
     assert price({"type": "document", "source": {"type": "text", "data": words(700)}}) == 700
     assert price({"type": "text-plain", "mime_type": "text/plain", "text": words(700)}) == 700
+
+
+def test_images_beside_the_content_are_charged():
+    message = {**user(""), "images": [encoded(picture(1024, 1024))]}
+    assert ContextWindow(max_tokens=1).count([message]) == 7 + 765

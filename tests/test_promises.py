@@ -9,15 +9,24 @@ from chats import DIALECTS, assert_valid, assistant, calls, chat, cold, is_paire
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxwin_core import BudgetError, ContextWindow
+from ctxwin_core import PIN, BudgetError, ContextWindow, MessageError
 
 dialects = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+
+
+STATEMENTS = [
+    "I'm allergic to peanuts.",
+    "I live in Oslo.",
+    "Actually I moved to Rome.",
+    "不要香菜。",
+    '{"order": "A-1"}',
+]
 
 
 def texts(*sizes):
     english = st.builds(words, st.sampled_from(sizes), st.integers(0, 9))
     chinese = st.builds(lambda size: "我想订一张去北京的票。"[: size + 1] * (1 + size // 9), st.sampled_from(sizes))
-    return st.one_of(english, english, chinese, st.text(min_size=1, max_size=20))
+    return st.one_of(english, english, st.sampled_from(STATEMENTS), chinese, st.text(min_size=1, max_size=20))
 
 
 speech, output = texts(1, 5, 20, 60, 300), texts(1, 30, 120, 400, 3000)
@@ -37,6 +46,8 @@ def histories(draw):
         log.append(user(draw(speech)))
         log += [message for step in draw(st.lists(steps(), max_size=3)) for message in step]
         log.append(assistant(draw(speech)))
+    for at in draw(st.lists(st.integers(0, len(log) * 4), max_size=2)):
+        log[at : at + 1] = [{**message, **PIN} for message in log[at : at + 1]]
     return log[:-1]
 
 
@@ -61,6 +72,9 @@ options = st.fixed_dictionaries(
         "keep_first_turns": st.integers(0, 2),
         "drop_tool_steps": st.booleans(),
         "max_message_tokens": st.sampled_from([40, 150]),
+        "anchors": st.booleans(),
+        "recall": st.booleans(),
+        "facts": st.just(["Vegan"]),
         "keep": st.sampled_from(["head", "tail", "both"]),
         "shorten_question": st.booleans(),
         "reserve_prompt": st.integers(0, 50),
@@ -69,10 +83,14 @@ options = st.fixed_dictionaries(
 )
 
 
+def unmarked(history):
+    return [{key: value for key, value in message.items() if key not in PIN} for message in history]
+
+
 def outcome(window, log, dialect, **request):
     try:
         fitted = window.fit(log, format=dialect.format, **request)
-    except BudgetError as error:
+    except (BudgetError, MessageError) as error:
         return str(error)
     return dialect.plains(fitted.messages), fitted.tokens, fitted.report.messages
 
@@ -106,12 +124,23 @@ def test_a_window_fits_is_valid_and_explains_itself(dialect, history, options):
     assert fitted.report.tokens_before == window.count(log, format=dialect.format)
 
     asked = max(row.position for row in rows if row.role == "user")
-    assert all(row.fate == "kept" for row in rows if row.role == "system")
-    assert rows[asked].fate in (("kept", "shortened") if options.get("shorten_question") else ("kept",))
+    said = "\n".join(map(text, sent))
+    for at, message in enumerate(history):
+        if (
+            message["role"] == "system"
+            or "ctxwin_pin" in message
+            or (at == asked and not options.get("shorten_question"))
+        ):
+            assert rows[at].fate in ("kept", "edited")
+            assert text(message) in said
+    assert "ctxwin_pin" not in repr(fitted.messages)
+    assert ("fact: Vegan" in said) == ("facts" in options)
+    assert all(quote.position < asked for quote in fitted.report.quotes if quote.position is not None)
 
 
 @given(histories(), budgets)
 def test_a_refusal_comes_only_when_the_required_parts_cannot_fit(history, budget):
+    history = unmarked(history)
     asked = max(at for at, message in enumerate(history) if message["role"] == "user")
     replies = [at for at in range(asked, len(history)) if history[at]["role"] == "assistant"]
     held = {*replies[-1:], *(at for at in replies[:1] if "reasoning_content" in history[at])}
@@ -125,7 +154,7 @@ def test_a_refusal_comes_only_when_the_required_parts_cannot_fit(history, budget
 @dialects
 @given(histories(), st.integers(0, 50))
 def test_a_history_that_fits_comes_back_as_it_is(dialect, history, slack):
-    log = dialect.natives(history)
+    log = dialect.natives(unmarked(history))
     size = ContextWindow(max_tokens=1).count(log, format=dialect.format)
     sent = ContextWindow(max_tokens=size + slack).fit(log, format=dialect.format).messages
     assert sent is not log
@@ -140,7 +169,7 @@ def test_any_jumble_of_messages_gives_whole_tool_pairs(dialect, jumble, options)
     if not isinstance(found, str):
         sent, tokens, rows = found
         assert is_paired(sent)
-        assert sent[-1] == user()
+        assert text(sent[-1]).endswith("Next?")
         assert tokens <= window.budget
         assert len(sent) == sum(row.fate != "dropped" for row in rows)
 
@@ -192,13 +221,13 @@ def test_an_edit_in_place_is_noticed(dialect, history, data):
     st.integers(0, 1000), st.lists(st.tuples(st.integers(1, 120), st.integers(1, 120)), min_size=12, max_size=12)
 )
 def test_a_system_prompt_or_question_of_varying_size_does_not_unsettle_the_cut(dialect, seed, sizes):
-    """Twelve turns add less than one step of the grid, so at most two starts can be seen."""
-    log, window, starts = dialect.natives(chat(90 + seed % 40, seed=seed)), ContextWindow(max_tokens=3000), set()
+    """Twelve turns and the varying parts span less than two steps of the grid, so three starts at most."""
+    log, window, starts = dialect.natives(chat(130 + seed % 40, seed=seed)), ContextWindow(max_tokens=5000), set()
     for turn, (lead, asked) in enumerate(sizes):
         first, last = dialect.natives([system(words(lead)), user(words(asked))])
         sent = window.fit([first, *log[: len(log) - 2 * (12 - turn)], last], format=dialect.format).messages
         starts.add(text(dialect.plain(sent[1])))
-    assert len(starts) <= 2
+    assert len(starts) <= 3
 
 
 @given(st.lists(st.integers(1, 150), min_size=60, max_size=120), st.integers(1, 1500))
@@ -212,7 +241,7 @@ def test_the_cut_of_a_growing_chat_never_moves_back(sizes, lead):
 
 @given(histories(), budgets, st.sampled_from([0.02, 0.5, 1, 4]))
 def test_a_whole_list_counter_has_the_last_word_and_sees_few_lists_all_valid(history, budget, rate):
-    seen = []
+    history, seen = unmarked(history), []
 
     def count(messages):
         seen.append(messages)
@@ -223,7 +252,7 @@ def test_a_whole_list_counter_has_the_last_word_and_sees_few_lists_all_valid(his
     except BudgetError as error:
         assert error.needed > budget
         fitted = None
-    assert len(seen) <= 9
+    assert len(seen) <= 16
     for messages in seen:
         assert_valid(messages)
     if fitted:

@@ -138,3 +138,14 @@ def test_parallel_call_items_come_back_as_they_are():
 
 def test_an_unanswered_call_item_takes_its_reasoning_with_it():
     assert fit([user(), *item_step("a")[:2], user()]) == [user(), NOTE, user()]
+
+
+def test_a_screenshot_after_a_result_is_not_the_users_turn():
+    picture = user([{"type": "image_url", "image_url": {"url": "https://example.invalid/screen.png"}}])
+    sent = fit([user("Task"), *[calls("a"), result("a", "See the image"), picture] * 20], 4000)
+    assert (sent[0], sent[-1]) == (user("Task"), picture)
+
+
+def test_a_log_with_nothing_to_send_is_an_error():
+    with pytest.raises(MessageError, match="nothing else to send"):
+        fit([result("x")])

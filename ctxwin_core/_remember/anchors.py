@@ -1,0 +1,94 @@
+"""Choosing the standing statements to keep, so that none outlives its correction."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from .._ledger import Ledger
+from .._notes import Line, written
+from .._report import QuoteKind
+from .forms import RETRACTS
+from .memory import Hidden, speaker_at
+from .quotes import Bundle, Quoted
+from .statements import LEAST_SCORE, Statement, judge
+
+# A correction with no word in common, such as "Sorry, make that Tuesday", follows closely on its statement.
+_NEARBY_MESSAGES = 4
+_MOST_CORRECTIONS = 2
+_LONGEST_CHAIN = 4
+_LATEST_USES = 16
+_PRICE_OF_A_BYTE = 0.015
+_MOST_WEIGHED = 400
+
+
+class Anchors:
+    """The statements that a window hides, with those of any note that was fed back in."""
+
+    def __init__(self, ledger: Ledger, statements: Sequence[Statement], hidden: Hidden) -> None:
+        self._ledger = ledger
+        self._labels: dict[Statement, str] = {}
+        for position, notes in ledger.old_notes.items():
+            for order, line in enumerate(notes.remembered, -len(notes.remembered)):
+                verdict = judge(line.text)
+                verdict = verdict._replace(score=max(verdict.score, LEAST_SCORE))
+                self._labels[Statement(position, order, line.text, *verdict)] = line.label
+        ordered = sorted([*self._labels, *(found for found in statements if found.position in hidden)])
+        # Of a statement made twice, the later one stands.
+        self._all = sorted({found.text.casefold(): found for found in ordered}.values())
+        standing = (found for found in reversed(self._all) if found.score >= LEAST_SCORE)
+        self._best = sorted(standing, key=_worth, reverse=True)[:_MOST_WEIGHED]
+        self._found: dict[Statement, list[Statement]] = {}
+        self._to_passages: dict[tuple[int, str], list[Quoted]] = {}
+        self._by_key: dict[str, list[Statement]] = {}
+        for found in self._all:
+            for key in (*found.terms, f"={found.subject}") if found.subject else found.terms:
+                self._by_key.setdefault(key, []).append(found)
+
+    def bundles(self) -> Iterator[Bundle]:
+        for statement in self._best:
+            yield [self._quote(found, "anchor") for found in (statement, *self._corrections(statement))]
+
+    def corrections_to(self, position: int, passage: str) -> list[Quoted]:
+        """What must be quoted with a recalled passage, so that it does not read as the last word."""
+        if (position, passage) not in self._to_passages:
+            said = (found for found in self._between(position, position + 1) if found.text in passage)
+            later = (fix for found in said for fix in self._corrections(found) if fix.text not in passage)
+            self._to_passages[position, passage] = [self._quote(fix, "recall") for fix in dict.fromkeys(later)]
+        return self._to_passages[position, passage]
+
+    def _between(self, start: int, stop: int) -> list[Statement]:
+        return self._all[bisect_left(self._all, (start,)) : bisect_left(self._all, (stop,))]
+
+    def _corrections(self, statement: Statement) -> list[Statement]:
+        """The latest statements that may change this one, directly or by changing one that did."""
+        if statement not in self._found:
+            chain = self._changing(statement)
+            for _ in range(_LONGEST_CHAIN):
+                if not chain or not (further := self._changing(chain[-1])):
+                    break
+                chain += further
+            self._found[statement] = chain[-_MOST_CORRECTIONS:]
+        return self._found[statement]
+
+    def _changing(self, earlier: Statement) -> list[Statement]:
+        nearby = self._between(earlier.position, earlier.position + _NEARBY_MESSAGES + 1)
+        changing = {later for later in nearby if later.revises == RETRACTS}
+        changing.update(self._by_key.get(f"={earlier.subject}", ())[-_MOST_CORRECTIONS:])
+        for term in earlier.terms:
+            for later in self._by_key[term][-_LATEST_USES:]:
+                if len(earlier.terms & later.terms) >= len(earlier.terms) * (0.33 if later.revises else 0.5) and (
+                    later.revises or len(later.terms) <= 2 * len(earlier.terms)
+                ):
+                    changing.add(later)
+        return sorted(later for later in changing if later > earlier)
+
+    def _quote(self, statement: Statement, kind: QuoteKind) -> Quoted:
+        ledger = self._ledger
+        line = Line(self._labels.get(statement) or speaker_at(ledger, statement.position), statement.text)
+        return Quoted(statement.position, statement.start, kind, line, ledger.shape.counter.text(written(line)))
+
+
+def _worth(statement: Statement) -> float:
+    """Of two statements with a like claim, the shorter leaves room for a third."""
+    return statement.score - _PRICE_OF_A_BYTE * len(statement.text.encode(errors="replace"))

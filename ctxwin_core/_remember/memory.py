@@ -1,0 +1,118 @@
+"""What has been read out of one conversation's old messages. Like its ledger, it is only a cache."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._cut import Span
+from .._ledger import Ledger
+from .._notes import label
+from .._steps import ASIDE
+from . import passages, values
+
+if TYPE_CHECKING:
+    from .index import Index
+    from .statements import Statement
+    from .vectors import Vectors
+
+_BYTES_A_STATEMENT = 250
+# With this many statements found, a weak one could no longer earn a place in a note.
+_PLENTY = 200
+_MONTHS = "January February March April May June July August September October November December".split()
+
+
+class Hidden(NamedTuple):
+    """The positions before the latest user message whose text a window does not show in full."""
+
+    limit: int
+    """None is at or after this."""
+    shown: tuple[Span, ...]
+    changed: frozenset[int]
+
+    def __contains__(self, position: Any) -> bool:
+        if position >= self.limit:
+            return False
+        return position in self.changed or not any(start <= position < stop for start, stop in self.shown)
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+        self.digests: list[tuple[int, bytes]] = []
+        """For each user message that an extractor may read, a digest of it and of all before it."""
+        self.vectors: Vectors | None = None
+        self.last: dict[str, Sequence[tuple[object, Any]]] = {}
+        """The latest selections of each kind, with all that it depended on."""
+        self._index: Index | None = None
+        self._scanned = self._indexed = 0
+
+    @staticmethod
+    def of(ledger: Ledger) -> Memory:
+        if not isinstance(ledger.derived, Memory):
+            ledger.derived = Memory()
+        return ledger.derived
+
+    @property
+    def bytes_held(self) -> int:
+        held = _BYTES_A_STATEMENT * (len(self.statements) + len(self.digests))
+        return held + sum(part.bytes_held for part in (self._index, self.vectors) if part)
+
+    def truncate(self, length: int) -> None:
+        del self.digests[bisect_left(self.digests, (length,)) :]
+        if length >= max(self._scanned, self._indexed):
+            return
+        self.last.clear()
+        del self.statements[bisect_left(self.statements, (length,)) :]
+        self._scanned, self._indexed = min(self._scanned, length), min(self._indexed, length)
+        if self._index:
+            self._index.truncate(length)
+            if self.vectors:
+                self.vectors.truncate(len(self._index.texts))
+
+    def statements_before(self, ledger: Ledger, limit: int) -> list[Statement]:
+        from .statements import statements_in
+
+        for position in user_positions(ledger, self._scanned, limit):
+            self.statements += statements_in(ledger.words[position], position, len(self.statements) > _PLENTY)
+        self._scanned = max(self._scanned, limit)
+        return self.statements[: bisect_left(self.statements, (limit,))]
+
+    def index_before(self, ledger: Ledger, limit: int) -> Index:
+        from .index import ASSISTANT, USER, VALUES, Index
+
+        index = self._index = self._index or Index()
+        count = ledger.shape.counter.text
+        for position in range(self._indexed, limit):
+            if words := ledger.words[position]:
+                kind, tokens = USER if ledger.by_user[position] else ASSISTANT, count(words)
+                when = _searchable(date) if (date := ledger.dates[position]) else ""
+                index.speakers.setdefault(ledger.names[position], position)
+                if tokens <= passages.WHOLE_TOKENS:
+                    index.add(position, kind, words, tokens, when)
+                else:
+                    for text in filter(None, passages.split(words, tokens)):
+                        index.add(position, kind, text, tokens * len(text) // len(words) + 1, when)
+            if output := ledger.outputs[position]:
+                for text, around in values.records(output):
+                    index.add(position, VALUES, text, len(text) // 2, f"{ledger.names[position]} {around}")
+        index.commit()
+        self._indexed = max(self._indexed, limit)
+        return index
+
+
+def user_positions(ledger: Ledger, start: int, stop: int) -> Iterator[int]:
+    """Where the user speaks in their own words."""
+    return (at for at in range(start, stop) if ledger.by_user[at] and ledger.words[at])
+
+
+def speaker_at(ledger: Ledger, position: int) -> str:
+    name = "" if ledger.marks[position] == ASIDE else ledger.names[position]
+    return label("user" if ledger.by_user[position] else "assistant", name, ledger.dates[position])
+
+
+def _searchable(date: str) -> str:
+    """People ask about "May", not about "05"."""
+    month = date[5:7]
+    return f"{date} {_MONTHS[int(month) - 1]}" if month.isdecimal() and 1 <= int(month) <= 12 else date

@@ -1,0 +1,162 @@
+"""The notes of one request: what each quotes, and which message it opens."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from .. import _notes
+from .._layout import Layout, Layouts
+from .._ledger import Ledger
+from .._notes import FACT, Line, Tag
+from .._options import WindowOptions
+from .._plan import Plan
+from .memory import Hidden, Memory
+from .quotes import NOTE_TOKENS, Quoted, fill
+
+if TYPE_CHECKING:
+    from .anchors import Anchors
+
+T = TypeVar("T")
+
+_log = logging.getLogger("ctxwin")
+# Where a note meets its message, the tokens may not quite add up.
+SEAM_TOKENS = 2
+
+
+class Note(NamedTuple):
+    text: str
+    quotes: Sequence[Quoted]
+
+
+NO_NOTE = Note("", ())
+
+
+def facts_of(options: WindowOptions) -> list[Quoted]:
+    return [Quoted(-1, at, "fact", Line(FACT, fact), 0) for at, fact in enumerate(options.get("facts") or ())]
+
+
+def hidden_by(layouts: Layouts, layout: Layout) -> Hidden:
+    question = max(0, layouts.cutter.question)
+    changed = frozenset(
+        entry.position
+        for entry, edit in layouts.changes(layout)
+        if entry.position < question and (edit or entry.omitted)
+    )
+    # The span that reaches the question starts where the dropped messages end.
+    shown = tuple((start, min(stop, question)) for start, stop in layout.spans if start <= question)
+    limit = max(shown[-1][0] if shown else 0, max(changed, default=-1) + 1)
+    return Hidden(limit, tuple((start, min(stop, limit)) for start, stop in shown if start < limit), changed)
+
+
+class NoteWriter:
+    def __init__(self, ledger: Ledger, options: WindowOptions) -> None:
+        self._ledger, self._options = ledger, options
+        self._memory = Memory.of(ledger)
+        self._count = ledger.shape.counter.text
+        self.problems: list[str] = []
+
+    def remembered(self, hidden: Hidden, share: int) -> Plan[Note]:
+        """The facts, which have room of their own, and what fits `share` of the profile and the statements."""
+        facts, profile = facts_of(self._options), {}
+        if share and (extractor := self._options.get("extractor")):
+            from .profile import profile_before
+
+            profile = yield from profile_before(self._ledger, hidden.limit, extractor, self._attempt)
+        if not share:
+            return self._note("remembered", facts)
+        spoken = self._spoken(hidden)
+        key = (spoken, dict(self._ledger.old_notes), share, facts, profile)
+        note: Note | None = self._last("remembered", key)
+        if note is None:
+            lines = [Line("profile", f"{name} = {value}") for name, value in profile.items()]
+            entries = [
+                Quoted(-1, len(facts) + at, "profile", line, self._count(_notes.written(line)))
+                for at, line in enumerate(lines)
+            ]
+            allowance = self._count(self._note("remembered", facts).text) - SEAM_TOKENS
+
+            def cost(quotes: list[Quoted]) -> int:
+                return self._count(self._note("remembered", [*facts, *quotes]).text) - allowance
+
+            # The profile, newest entries first, leaves at least half of the share to the user's own words.
+            entries = fill(([entry] for entry in reversed(entries)), (share + NOTE_TOKENS) // 2, cost)
+            quotes = fill(chain([entries], self._anchors(spoken).bundles()), share, cost)
+            note = self._keep("remembered", key, self._note("remembered", [*facts, *quotes]))
+        return note
+
+    def recalled(
+        self, question: int, hidden: Hidden, share: int, carrier: str, anchored: Sequence[Quoted]
+    ) -> Plan[Note]:
+        """What the question needs, within `share` when it opens the text `carrier`."""
+
+        def cost(quotes: list[Quoted]) -> int:
+            opened = _notes.opened_with(self._note("recalled", without_overlaps(quotes)).text, carrier)
+            return self._count(opened) - self._count(carrier) + SEAM_TOKENS
+
+        if not share:
+            return NO_NOTE
+        from .recall import Recall, without_overlaps
+
+        if (old := self._ledger.old_notes.get(question)) and old.recalled:
+            # It was chosen for this very question, from a log that is no longer at hand.
+            carried = [Quoted(question, at, "recall", line, 0) for at, line in enumerate(old.recalled)]
+            if cost(carried) <= share + SEAM_TOKENS:
+                return self._note("recalled", carried)
+        if not hidden.limit:
+            return NO_NOTE
+        recall = Recall(self._ledger, question, hidden)
+        embedder, reranker = self._options.get("embedder"), self._options.get("reranker")
+        key = (self._ledger.words[question], recall.query, hidden, share, carrier, anchored, embedder, reranker)
+        note: Note | None = self._last("recalled", key)
+        if note is None:
+            problems = len(self.problems)
+            ranked = yield from recall.search(share, embedder, reranker, self._attempt)
+            bundles = recall.bundles(ranked, self._anchors(self._spoken(hidden)), anchored) if ranked else ()
+            note = self._note("recalled", without_overlaps(fill(bundles, share, cost)))
+            self._keep("recalled", key if len(self.problems) == problems else None, note)
+        return note
+
+    def _spoken(self, hidden: Hidden) -> Hidden:
+        """`hidden` less the tool results, so that a new stub does not make anchors be chosen again."""
+        changed = frozenset(at for at in hidden.changed if self._ledger.words[at])
+        limit = max(
+            next((start for start, stop in hidden.shown if stop == hidden.limit), hidden.limit),
+            max(changed, default=-1) + 1,
+        )
+        return Hidden(
+            limit, tuple((start, min(stop, limit)) for start, stop in hidden.shown if start < limit), changed
+        )
+
+    def _anchors(self, hidden: Hidden) -> Anchors:
+        from .anchors import Anchors
+
+        key = (hidden, dict(self._ledger.old_notes))
+        anchors: Anchors | None = self._last("anchors", key)
+        if anchors is None:
+            statements = self._memory.statements_before(self._ledger, hidden.limit)
+            anchors = self._keep("anchors", key, Anchors(self._ledger, statements, hidden))
+        return anchors
+
+    def _note(self, tag: Tag, quotes: Sequence[Quoted]) -> Note:
+        lines = [quote.line for quote in quotes]
+        return Note(_notes.write(tag, lines, self._ledger.shape.format.placeholders), quotes)
+
+    def _last(self, name: str, key: object) -> Any:
+        return next((value for known, value in self._memory.last.get(name, ()) if known == key), None)
+
+    def _keep(self, name: str, key: object, value: T) -> T:
+        # A tool loop asks for two: for the window as it is, and as it was when the question came.
+        self._memory.last[name] = [(key, value), *self._memory.last.get(name, ())[:1]]
+        return value
+
+    def _attempt(self, name: str, step: Plan[Any]) -> Plan[Any]:
+        try:
+            return (yield from step)
+        except Exception as error:
+            # The error's own text may quote the conversation.
+            self.problems.append(f"the {name} failed ({type(error).__name__})")
+            _log.warning("The %s failed with %s; the request goes ahead without it.", name, type(error).__name__)
+            return None

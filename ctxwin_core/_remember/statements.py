@@ -1,0 +1,144 @@
+"""The standing statements in a user's message: their own sentences, not what they pasted or made up."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+from . import chinese, english, forms
+from .passages import sentence_spans
+from .terms import HAN, content_terms
+
+LEAST_SCORE = 3.3
+
+# A line that asks for nothing was written only to inform.
+_ALONE_BONUS = 1.0
+_LONGEST_SENTENCE = 400
+# People rarely type more than this. Of a longer message, only the first and last lines count as theirs.
+_LONGEST_TYPED = 1_500
+
+_CHINESE = re.compile(f"[{HAN}]")
+_FICTION = re.compile(
+    r"\b(?:pretend|role-?play|improv\b|act(?:ing)? as|in character|my character|let'?s play|you be the"
+    r"|play(?:ing)? the (?:role|part)|(?:in|for) this (?:scene|story|game)"
+    r"|imagine (?:that )?(?:you|i|we)\b)|^\*[^*\n]{3,80}\*"
+    r"|扮演|假装|角色|剧本杀|文字游戏|故事里|设定[是为：]|你当.{1,6}我当|^[（(][^）)\n]{1,20}[）)]"
+)
+_FICTION_HINTS = ("pretend", "role", "improv", "act", "play", "you be", " this ", "imagine", "*", "(")
+_MAY_BE_DELIMITED = re.compile(r'[\n`~<>"“「]')
+_COLON = re.compile(r"[:：](?!//|\d)")
+_DELIMITED = re.compile(
+    r'(```|~~~|""").*?(?:\1|\Z)|<(\w{1,20})[^<>\n]{0,80}>.*?(?:</\2>|\Z)|^(?:>|    |\t)[^\n]*'
+    r'|"[^"]{60,4000}"|“[^“”]{60,4000}”|「[^「」]{60,4000}」',
+    re.DOTALL | re.MULTILINE,
+)
+_INTRODUCES = re.compile(
+    r"(?:\b(?:summari[sz]e|translate|proofread|rewrite|paraphrase|edit|review|pasted?|forwarded|wrote|says?|said"
+    r"|sent me|(?:this|the|an?|following|my|his|her|their) (?:\w+ )?(?:article|e-?mail|letter|text|document|doc"
+    r"|transcript|post|story|essay|message|passage|paragraph|contract|page|notes|log|draft|poem|script|readme|file"
+    r"|report))\b|翻译|总结|润色|校对|改写|转发|原文|文章|邮件|文档|这段|这篇|合同)[^\n:：]{0,60}\Z"
+)
+_BEFORE_A_QUESTION = re.compile(
+    r"[,;—–-] ?(?:so |and |but )?(?=(?:what|which|how|where|any|can|could|would|do|does|is|are|should)\b)|[，；]",
+    re.IGNORECASE,
+)
+
+
+class Verdict(NamedTuple):
+    score: float
+    revises: int
+    subject: str
+    terms: frozenset[str]
+
+
+class Statement(NamedTuple):
+    position: int
+    start: int
+    text: str
+    score: float
+    revises: int
+    subject: str
+    terms: frozenset[str]
+
+
+_QUESTION = Verdict(-9, 0, "", frozenset())
+_TASK = Verdict(-8, 0, "", frozenset())
+_CHATTER = Verdict(0, 0, "", frozenset())
+
+
+def statements_in(text: str, position: int, strong_only: bool = False) -> list[Statement]:
+    """Those that are worth keeping, and those that may correct one.
+
+    `strong_only` passes over sentences with no strong cue, for when there is no room for weak ones anyway.
+    """
+    found: list[Statement] = []
+    if strong_only and not _has_strong_cue(text):
+        return found
+    for offset, line in _own_lines(text):
+        candidates, bonus = [], _ALONE_BONUS
+        for start, stop in sentence_spans(line):
+            sentence = line[start:stop].strip()
+            if strong_only and not _has_strong_cue(sentence):
+                bonus = 0 if sentence.endswith(("?", "？")) else bonus
+                continue
+            verdict = judge(sentence) if 0 < len(sentence) <= _LONGEST_SENTENCE else _CHATTER
+            if verdict.score < 0:
+                bonus = 0
+                sentence, verdict = _opening_of(sentence)
+            if verdict.terms:
+                candidates.append((offset + start, sentence, verdict))
+        for start, sentence, (score, revises, subject, terms) in candidates:
+            if score + bonus >= LEAST_SCORE or revises:
+                found.append(Statement(position, start, sentence, score + bonus, revises, subject, terms))
+    return [] if found and _is_fiction(text.lower()) else found
+
+
+def _has_strong_cue(text: str) -> bool:
+    return english.has_strong_cue(text) or (not text.isascii() and chinese.has_strong_cue(text))
+
+
+def _is_fiction(text: str) -> bool:
+    return (not text.isascii() or any(map(text.__contains__, _FICTION_HINTS))) and bool(_FICTION.search(text))
+
+
+# A store that drops its oldest messages, and a fork, have the same sentences read again.
+@functools.lru_cache(maxsize=8_192)
+def judge(sentence: str) -> Verdict:
+    language = english if sentence.isascii() or not _CHINESE.search(sentence) else chinese
+    traits, revises, subject = language.read(sentence)
+    if traits is None:
+        return _QUESTION
+    score = forms.score(traits)
+    if score + _ALONE_BONUS < LEAST_SCORE and not revises:
+        return _TASK if traits.task else _CHATTER
+    terms = frozenset(
+        term[:6].rstrip("s") for term in content_terms(sentence) if term not in english.STANCES
+    ) or frozenset([sentence])
+    return Verdict(max(0, score), revises, subject if traits.states or traits.limits or revises else "", terms)
+
+
+def _opening_of(question: str) -> tuple[str, Verdict]:
+    """The statement that leads into a question, as in "I'm diabetic, what can I eat?"."""
+    for joint in reversed(list(_BEFORE_A_QUESTION.finditer(question))[:4]):
+        if (opening := question[: joint.start()].strip()) and (verdict := judge(opening)).score >= 0:
+            return opening, verdict
+    return question, _QUESTION
+
+
+def _own_lines(text: str) -> list[tuple[int, str]]:
+    """Each line that the user wrote, with its offset."""
+    # Blanking keeps the offsets.
+    own = _DELIMITED.sub(lambda pasted: "\0" * len(pasted[0]), text) if _MAY_BE_DELIMITED.search(text) else text
+    for colon in _COLON.finditer(own):
+        lead = re.split(r"[.。!?\[]", own[max(0, colon.start() - 90) : colon.start()])[-1].lower()
+        # What a colon introduces runs to the end, unless it has delimiters of its own.
+        if _INTRODUCES.search(lead) and not own[colon.end() : colon.end() + 8].lstrip().startswith("\0"):
+            own = own[: colon.end()]
+            break
+    if own is text and len(text) <= _LONGEST_TYPED and "\n" not in text:
+        return [(0, text)]
+    lines = [(line.start(), line[0]) for line in re.finditer(r"[^\s\0][^\r\n\0]*", own)]
+    if sum(len(line) for _, line in lines) > _LONGEST_TYPED:
+        lines = [end for end in dict.fromkeys((lines[0], lines[-1])) if len(end[1]) <= _LONGEST_TYPED]
+    return lines

@@ -1,0 +1,62 @@
+"""The labelled exact values in a tool's output: ids, amounts, dates, paths and URLs. Never its prose."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+_VALUES_A_RECORD = 8
+_CONTEXT_CHARACTERS = 400
+
+_AMOUNT = r"(?:[$€£¥￥] ?)?-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
+_PHONE = r"\+?\(?\d[\d()-]{0,12}(?: [\d()-]{2,8}){1,4}(?![\w:])"
+# One unbroken run of ASCII, so that no sentence can pass for a value.
+_WORD = r"[$€£¥￥]?[\w#~./\\@+-][\w#~./\\@+:%?=&$-]{0,299}"
+_UNIT = r"(?: ?(?:USD|EUR|GBP|CNY|RMB|JPY|[元%]))?"
+_VALUE = rf"(?a:{_AMOUNT}|{_PHONE}|{_WORD}){_UNIT}"
+_EXACT = re.compile(r"\d|^(?:https?://|[~.]{0,2}/\w|[A-Za-z]:\\)|\w@\w|\w/\w+[/.]\w|^[A-Z]{3,8}$")
+_NAME = re.compile(r"(?:[A-Z][a-z'&.-]{1,14} ?){1,4}|[\u4e00-\u9fff()（）]{2,10}")
+
+# What joins a value to its label.
+_LINK = (
+    r"""(?:["']?[ \t]{0,4}[:=：][ \t]{0,4}| is | was |是|为| (?=#)"""
+    r"| (?:(?<=\b[Ii][Dd] )|(?<=\b[Cc]ode )|(?<=\b[Nn]umber )|(?<=\b[Oo]rder )))"
+)
+_FIELD = re.compile(
+    rf"(?P<end>[{{}}]|\n[ \t]{{0,8}}\n)|{_LINK}"
+    rf"""(?:\[(?P<many>[^\[\]{{}}]{{1,600}})\]|["'](?P<quoted>[^"'\n]{{1,300}})["']|(?P<bare>{_VALUE}))"""
+)
+_LABEL = re.compile(r"(?:[A-Za-z][\w.-]{0,23} )?[A-Za-z][\w.-]{0,31}\Z|[\u4e00-\u9fff]{1,6}\Z", re.ASCII)
+_WHOLE_VALUE = re.compile(_VALUE)
+
+
+def records(output: str) -> Iterator[tuple[str, str]]:
+    """Values that belong together, as one line, each with the text around them to be searched but not shown."""
+    fields: list[str] = []
+    start, has_value = 0, False
+    for found in _FIELD.finditer(output):
+        if not found["end"] and (label := _label_before(output, found.start())):
+            if value := _exact_in(found):
+                fields.append(f"{label}={value}")
+                has_value = True
+            elif label.lower().endswith(("name", "title", "名称")) and _NAME.fullmatch(found["quoted"] or ""):
+                # A short proper name says whose values these are.
+                fields.append(f"{label}={found['quoted']}")
+        if found["end"] or len(fields) == _VALUES_A_RECORD:
+            if has_value:
+                yield ", ".join(fields), output[start : found.end()][-_CONTEXT_CHARACTERS:]
+            if has_value or found["end"] != "{":
+                fields, start, has_value = [], found.end(), False
+    if has_value:
+        yield ", ".join(fields), output[start : start + _CONTEXT_CHARACTERS]
+
+
+def _label_before(output: str, end: int) -> str:
+    label = _LABEL.search(output, max(0, end - 56), end)
+    return label[0] if label else ""
+
+
+def _exact_in(found: re.Match[str]) -> str:
+    candidates = found["many"].split(",") if found["many"] else [found["quoted"] or found["bare"].rstrip(".:?")]
+    cleaned = (candidate.strip(" \t\r\n\"'") for candidate in candidates)
+    return " ".join(value for value in cleaned if _WHOLE_VALUE.fullmatch(value) and _EXACT.search(value))
