@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from collections.abc import Iterable, Sequence
 from math import ceil
 from typing import Any
@@ -21,6 +22,7 @@ _RESPONSES_PREAMBLE = 220
 _SEALED_CHARACTERS_A_TOKEN = 4
 _REMEMBERED_COUNTS = 50_000
 
+_LINES = re.compile(r"(?!\Z)[^\n]*(?:\n(?![a-z])[^\n]*)*\n?")
 _compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
@@ -48,6 +50,12 @@ class Counter:
     def text(self, text: str) -> int:
         tokens = self._counts.get(hash(text))
         return self._remember(text, self.text_once(text)) if tokens is None else tokens
+
+    def lines(self, text: str) -> int:
+        """`text`, for one that is made of lines which have been counted before."""
+        if not self.tokenizer.adds_lines or self._rates.scale != 1 or hash(text) in self._counts:
+            return self.text(text)
+        return self._remember(text, sum(map(self.text, _LINES.findall(text))))
 
     def text_once(self, text: str) -> int:
         """Count a text that will not be seen again."""

@@ -24,6 +24,7 @@ Span = tuple[int, int]
 _GRID_SHARE = 0.4
 _LEAST_KEPT_SHARE = 0.33
 _RECENT_SHARE = 0.25
+_LEAST_SPARE_USED = 0.3
 
 
 class Rules(NamedTuple):
@@ -221,10 +222,10 @@ class Cutter:
             return bisect_left(range(newest), saved, cut, key=self._saved)
 
         earliest = reaching(total - spare)
-        if earliest == cut or total - self._saved(earliest) < spare / 2:
+        if earliest == cut or total - self._saved(earliest) < spare * _LEAST_SPARE_USED:
             return earliest
         lines = map(reaching, _grid_points(self._saved(earliest - 1), step))
-        return next((line for line in lines if total - self._saved(line) >= spare / 2), earliest)
+        return next((line for line in lines if total - self._saved(line) >= spare * _LEAST_SPARE_USED), earliest)
 
 
 def _grid_points(after: int, step: float) -> Iterator[float]:

@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import compress, count
 from typing import Any, NamedTuple
 
@@ -231,12 +232,8 @@ class Fit:
             messages_after=len(sent),
             exact=request.is_exact(sent, plain) and not (request.counts_whole and self._is_pending),
             counter=request.counter_name,
-            quotes=tuple(
-                Quote(quote.kind, lead + quote.position if quote.position >= 0 else None, quote.line.text)
-                for note in notes
-                for quote in note.quotes
-            ),
             problems=tuple(dict.fromkeys(problems)),
+            _quoted=partial(_quotes, notes, lead),
             _expand=Fates(placed.layouts, placed.layout, built.noted, system, self._length),
         )
         return Fitted(request.format.export(sent), tokens, self._budget.left_for_answer(tokens + reserved), report)
@@ -263,3 +260,8 @@ class Fit:
             advice += ", or pass shorten_question=True"
         sizes = {name: size for name, size in parts.items() if size}
         return BudgetError(tokens + self._reserved, self._budget.tokens, sizes, advice + ".")
+
+
+def _quotes(notes: tuple[Note, Note], lead: int) -> list[Quote]:
+    quoted = (quote for note in notes for quote in note.quotes)
+    return [Quote(q.kind, lead + q.position if q.position >= 0 else None, q.line.text) for q in quoted]

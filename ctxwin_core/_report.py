@@ -45,16 +45,20 @@ class Report:
     exact: bool
     """Whether `tokens_after` is the model's own count, rather than an estimate that errs high."""
     counter: str
-    quotes: tuple[Quote, ...]
-    """What the notes quote. This is the report's only message text, and is not printed."""
     problems: tuple[str, ...]
     """The optional steps that failed, and that the request went ahead without."""
+    _quoted: Callable[[], Sequence[Quote]] = field(compare=False)
     _expand: Callable[[], Sequence[MessageReport]] = field(compare=False)
 
     @cached_property
     def messages(self) -> tuple[MessageReport, ...]:
         """A row for each message of the log. Built on first use, so that a long log costs a fit nothing."""
         return tuple(self._expand())
+
+    @cached_property
+    def quotes(self) -> tuple[Quote, ...]:
+        """What the notes quote. This is the report's only message text, and is not printed."""
+        return tuple(self._quoted())
 
     def summary(self) -> str:
         """One line, with no detail."""

@@ -23,6 +23,8 @@ class Tokenizer(NamedTuple):
     name: str
     count: Callable[[str], int]
     is_estimate: bool = False
+    adds_lines: bool = False
+    """Whether a line that starts with a letter always starts a new token."""
     templated: Any = None
     """A transformers tokenizer that has a chat template."""
 
@@ -97,7 +99,7 @@ def _from_tiktoken(encoding: Any) -> Tokenizer:
         # A long run of one kind of character makes tiktoken slow, or makes it panic.
         return sum(count_piece(piece) + forced for piece, forced in _pieces(text))
 
-    return Tokenizer(encoding.name, count)
+    return Tokenizer(encoding.name, count, adds_lines=True)
 
 
 def _pieces(text: str) -> Iterator[tuple[str, bool]]:

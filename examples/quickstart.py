@@ -18,6 +18,8 @@ HISTORY = [
         {"role": "assistant", "content": f"On day {day}, walk along the river and then visit the old market."},
     )
 ]
+HISTORY[2] = {"role": "user", "content": "I'm allergic to peanuts. 我不吃香菜。"}
+HISTORY[41] = {"role": "assistant", "content": "For dinner, the noodle house by the market is the best."}
 
 
 def through_langchain() -> None:

@@ -192,6 +192,7 @@ def test_a_templates_own_system_prompt_counts_against_the_budget(chat_tokenizer)
 def test_counting_word_by_word_gives_the_encodings_own_count(string, model):
     vocabulary = "cl100k_base" if model == "gpt-4" else "o200k_base"
     assert ContextWindow(model=model).count(string) == true_count(string, vocabulary)
+    assert ContextWindow(model=model)._counter().lines(string * 2) == true_count(string * 2, vocabulary)
 
 
 def test_a_tokenizer_that_gives_a_batch_of_one_is_counted_by_its_tokens(chat_tokenizer):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _BYTES_A_STATEMENT = 250
 # With this many statements found, a weak one could no longer earn a place in a note.
-_PLENTY = 200
+_PLENTY = 150
 _MONTHS = "January February March April May June July August September October November December".split()
 
 

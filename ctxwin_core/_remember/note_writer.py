@@ -94,7 +94,7 @@ class NoteWriter:
 
         def cost(quotes: list[Quoted]) -> int:
             opened = _notes.opened_with(self._note("recalled", without_overlaps(quotes)).text, carrier)
-            return self._count(opened) - self._count(carrier) + SEAM_TOKENS
+            return self._ledger.shape.counter.lines(opened) - self._count(carrier) + SEAM_TOKENS
 
         if not share:
             return NO_NOTE

@@ -29,7 +29,7 @@ _STRETCH_WEIGHT = 0.22
 _MOST_HOLDERS = 160
 _LEAST_SHARE_OF_BEST = 0.15
 # The more a message says, the more of its words turn up by chance, so the more of it a passage must match.
-_LEAST_SHARE_A_TERM, _MOST_TERMS_ASKED = 0.01, 15
+_LEAST_SHARE_A_TERM, _MOST_TERMS_ASKED = 0.012, 15
 
 _SPEAKER_WEIGHT = 2.5
 _FIRST_PERSON_WEIGHT = 1.2

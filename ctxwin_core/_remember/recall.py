@@ -19,7 +19,7 @@ from .rank import Query, query_for, rank
 from .terms import content_terms, indexable
 
 _BORROWED_MESSAGES = 2
-_TOKENS_A_SEED = 30
+_TOKENS_A_SEED = 36
 _LEAST_SEEDS, _MOST_SEEDS = 32, 160
 _MOST_RERANKED = 96
 _LEAST_DIFFERENCE = 0.12

@@ -10,7 +10,7 @@ from .quotes import NOTE_TOKENS
 _ANCHORS_SHARE = 0.14
 _BOTH_SHARE = 0.58
 # Recall is paid for in full on every turn, while the rest of the prompt is cached. So it grows slowly.
-_ANCHORS_CAP, _RECALL_CAP = 800, 1_500
+_ANCHORS_CAP, _RECALL_CAP = 800, 1_400
 _LEAST_ANCHORS, _LEAST_VALUES = 64, 120
 _SAFE_ANCHORS = 150
 _LEAST_USEFUL = NOTE_TOKENS + 8
