@@ -23,7 +23,7 @@ def turns(kind: str, seed: object):
     """Endless turns of "chat", "chinese" or "tools", each a list of messages that ends with the answer."""
     rng, say = random.Random(str(seed)), _chinese if kind == "chinese" else _english
     while True:
-        turn = [{"role": "user", "content": say(rng, rng.randint(8, 30))}]
+        turn = [{"role": "user", "content": say(rng, rng.randint(8, 30)) + rng.choice(".?")}]
         if kind == "tools":
             key, arguments = f"call_{rng.getrandbits(40):x}", json.dumps({"query": say(rng, 4)})
             call = {"id": key, "type": "function", "function": {"name": "search", "arguments": arguments}}

@@ -109,9 +109,10 @@ def row(kind, size):
     cached = run(peer_trimmer(budget, cached=True))[1]
     dicts = run(ContextWindow(max_tokens=budget).fit, convert=list)[1]
     memory = time_memory(ContextWindowMemory.from_defaults(token_limit=budget), kind, size)
+    plain = run(ContextTrimmer(max_tokens=budget, anchors=False, recall=False).invoke)[1]
     ratios = [
         exact / turn,
-        cached / turn,
+        cached / plain,
         peer_first / first,
         exact / run(history_reader(budget))[1],
         exact / dicts,

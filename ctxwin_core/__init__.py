@@ -1,9 +1,9 @@
 """Fit a long conversation into a model's context window and keep what matters."""
 
 from ._errors import BudgetError, MessageError
+from ._folds.extractor import profile_extractor
 from ._message import PIN
 from ._options import WindowOptions
-from ._remember.extractor import profile_extractor
 from ._report import Fitted, MessageReport, Quote, Report
 from ._shorten import shorten_text, shorten_tokens
 from ._window import ContextWindow

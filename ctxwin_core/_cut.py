@@ -83,6 +83,19 @@ class Cutter:
         stubs_before = self._stub_line(cut, room - self._least(cut), step)
         return [(0, head), *self._kept_before(cut), (cut, self.end)], stubs_before
 
+    def coarse_point(self, position: int, after: float = 0) -> int:
+        """The first cut of the coarsest grid at or after `position`, and past `after` tokens."""
+        lean, step = self._ledger.lean, self._rules.grid_step
+        # Points that fall inside the turn or step before `position` move on to it.
+        before = self.step_start(position - 1) if position > self.question else self._marks.rfind(TURN, 0, position)
+        point = (max(lean[max(before, 0)], after) // step + 1) * step
+        return self._next_turn(min(bisect_left(lean, point), self.newest))
+
+    def coarse_points_before(self, position: int, count: int) -> Iterator[int]:
+        lean, step = self._ledger.lean, self._rules.grid_step
+        last = int(lean[position] // step)
+        return (self._next_turn(bisect_left(lean, point * step)) for point in range(last, max(0, last - count), -1))
+
     def size_with_stubs(self, room: int) -> int:
         """The tokens of the whole history once its old results are stubs. Exact only if it is within `room`."""
         least = self._least(0)

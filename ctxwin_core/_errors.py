@@ -1,4 +1,4 @@
-"""The two errors that fitting raises. Neither leaves anything changed."""
+"""The errors of fitting. None leaves anything changed."""
 
 from __future__ import annotations
 
@@ -37,3 +37,7 @@ class MessageError(ValueError):
 
     def __str__(self) -> str:
         return f"Message {self.index} is malformed: {self.cause}"
+
+
+class BadReplyError(ValueError):
+    """A function of the user's gave something unusable. It is reported, never raised, and quotes no text."""

@@ -2,7 +2,7 @@
 
 1. Bring the conversation's ledger up to date.
 2. Set the notes' shares aside, and lay the history out in the rest.
-3. Fill the notes from what the layout hides.
+3. Bring the summary and the profile up to the cut, and fill the notes from what the layout hides.
 4. Put it all together, and report.
 """
 
@@ -18,13 +18,15 @@ from ._counter import is_plain
 from ._cut import Rules
 from ._errors import BudgetError, MessageError
 from ._fates import Fates
+from ._folds.folded import NOTHING_FOLDED, Folded, summary_tokens
+from ._folds.shelf import Desk
 from ._layout import Layout, Layouts
 from ._ledger import MARKED, Ledger, Shape
 from ._ledgers import LEDGERS
 from ._message import Edit, describe
 from ._plan import Plan
 from ._remember.note_writer import NO_NOTE, SEAM_TOKENS, Note, NoteWriter, facts_of, hidden_by
-from ._remember.shares import Shares, full_shares, shares_for
+from ._remember.shares import Shares, Wanted, full_shares, shares_for
 from ._report import Fitted, MessageReport, Quote, Report
 from ._request import Request
 from ._search import search
@@ -55,12 +57,13 @@ class Built(NamedTuple):
     tokens: int
     noted: dict[int, int]
     """The tokens that notes add at each position."""
+    in_system: int
 
 
 class Fit:
-    def __init__(self, request: Request, budget: Budget, reserve: int, question: str | None) -> None:
+    def __init__(self, request: Request, budget: Budget, reserve: int, question: str | None, desk: Desk) -> None:
         """`question` follows the window without being part of it. It is fitted with the rest, then taken off."""
-        self._request, self._budget = request, budget
+        self._request, self._budget, self._desk = request, budget, desk
         options, counter, format = request.options, request.counter, request.format
         self._system = request.system()
         self._lead = [
@@ -69,6 +72,9 @@ class Fit:
         ]
         self._history = request.log[len(self._lead) :]
         self._length = len(self._history)
+        self._in_system = bool(options.get("notes_in_system"))
+        if self._in_system and self._system and self._history:
+            self._take_note_off_system()
         self._is_pending = question is not None and not (question == "" and self._awaits_results())
         if self._is_pending:
             self._history.append(format.new("user", question or "?"))
@@ -83,8 +89,11 @@ class Fit:
         self._reserved = standing + (reserve + framing if reserve else 0)
 
         remembers = options.get("max_turns") != 0
-        self._has_anchors = remembers and bool(options.get("anchors", True))
-        self._has_recall = remembers and bool(options.get("recall", True)) and question != ""
+        self._wanted = Wanted(
+            remembers and bool(options.get("anchors", True)),
+            summary_tokens(options, budget.tokens) if remembers and "summarizer" in options else 0,
+            remembers and bool(options.get("recall", True)) and question != "",
+        )
         facts = _notes.write("remembered", [fact.line for fact in facts_of(options)], format.placeholders)
         self._facts = counter.text(facts) + SEAM_TOKENS if facts else 0
         # With no user message of ours to open, notes need an exchange of their own.
@@ -92,15 +101,27 @@ class Fit:
 
     def plan(self) -> Plan[Fitted[Any]]:
         request, limit = self._request, self._budget.tokens - self._reserved
-        with LEDGERS.lend(self._shape(), self._history, len(self._lead), self._chosen()) as ledger:
+        with LEDGERS.lend(
+            self._shape(), self._history, len(self._lead), self._chosen(), self._desk.place
+        ) as ledger:
             placed = self._place(ledger, len(ledger))
             is_empty = self._is_empty and not self._question
             if placed.tokens > limit and not is_empty:
                 raise self._refusal(placed, placed.tokens + self._facts)
 
-            writer, shares = NoteWriter(ledger, request.options), placed.shares
+            folded = NOTHING_FOLDED
+            if "summarizer" in request.options or "extractor" in request.options:
+                from ._folds.folder import Folder
+
+                folder = Folder(request.options, request.counter, self._budget.tokens, self._desk, placed.layouts)
+                folded = yield from folder.fold(placed.layout, self._wanted, limit - self._fixed)
+                layout = yield from folder.with_summarized_messages(placed.layout)
+                change = 0 if request.counts_whole else layout.tokens - placed.layout.tokens
+                placed = placed._replace(layout=layout, tokens=placed.tokens + change)
+
+            writer, shares = NoteWriter(ledger, request.options, self._desk), placed.shares
             while True:
-                notes = yield from self._notes(writer, placed, shares)
+                notes = yield from self._notes(writer, placed, shares, folded)
                 built = self._build(placed, *notes)
                 if built.tokens <= limit or is_empty:
                     break
@@ -108,7 +129,25 @@ class Fit:
                     raise self._refusal(placed, built.tokens)
                 # The counter gave more for the whole than for its parts.
                 shares = shares.within(min(sum(shares) * 3 // 4, sum(shares) - (built.tokens - limit)))
-            return self._fitted(placed, built, notes, writer.problems)
+            return self._fitted(placed, built, notes, folded.backlog)
+
+    def _take_note_off_system(self) -> None:
+        """A note that is fed back in the system message is moved to where the ledger looks for old notes."""
+        format, message = self._request.format, self._system[-1]
+        text, note = _notes.split_off_last(message.bodies[0].text)
+        if note and describe(format, self._history[0], len(self._lead)).role == "user":
+            edit = Edit({0: message.bodies[0]._replace(text=text)})
+            self._system[-1], self._lead[-1] = message.edited(edit), format.edit(self._lead[-1], edit)
+            self._history[0] = format.with_note(self._history[0], note)
+
+    def _with_system_note(self, note: str) -> tuple[list[Any], int]:
+        """The system messages with the note at their end, and the tokens that it adds."""
+        format, count = self._request.format, self._request.counter.message
+        if not self._lead:
+            return [new := format.new("system", note)], count(format.describe(new))
+        last = self._system[-1]
+        edit = Edit({0: last.bodies[0]._replace(text="\n\n".join(filter(None, (last.bodies[0].text, note))))})
+        return [*self._lead[:-1], format.edit(self._lead[-1], edit)], count(last.edited(edit)) - count(last)
 
     def _awaits_results(self) -> bool:
         """Whether the log ends on calls, so that what the caller adds will be their results."""
@@ -123,7 +162,7 @@ class Fit:
     def _shape(self) -> Shape:
         request, options = self._request, self._request.options
         tags: dict[_notes.Tag, object] = {
-            "remembered": options.get("anchors", True) or self._facts,
+            "remembered": options.get("anchors", True) or self._facts or "summarizer" in options,
             "recalled": options.get("recall", True),
         }
         return Shape(
@@ -146,8 +185,7 @@ class Fit:
     def _place(self, ledger: Ledger, end: int) -> Placed:
         request, options, budget = self._request, self._request.options, self._budget.tokens
         may_shorten = bool(options.get("shorten_question")) and not self._is_pending
-        wanted = self._has_anchors, self._has_recall
-        for_notes = sum(full_shares(budget, *wanted))
+        for_notes = sum(full_shares(budget, self._wanted))
         rules = Rules(
             budget, for_notes, options.get("max_turns"), options.get("keep_first_turns") or 0, may_shorten
         )
@@ -155,9 +193,9 @@ class Fit:
 
         limit = budget - self._reserved - (self._facts and self._facts + self._exchange)
         room, uncut = limit - self._fixed, layouts.uncut
-        shares = shares_for(layouts, budget, room, *wanted)
-        # A history that is sent whole needs no room for notes.
-        aside = sum(shares) if layouts.hides_turns else 0
+        shares = shares_for(layouts, budget, room, self._wanted)
+        # A history that is sent whole needs no room for notes, other than those it came with.
+        aside = sum(shares) if layouts.hides_turns else (shares.anchors + shares.summary) * ledger.has_old_anchors
         if request.counts_whole:
 
             def measure(layout: Layout) -> int:
@@ -169,16 +207,16 @@ class Fit:
             tokens = self._fixed + layout.tokens
         return Placed(layouts, layout, tokens, shares.within(limit - tokens))
 
-    def _notes(self, writer: NoteWriter, placed: Placed, shares: Shares) -> Plan[tuple[Note, Note]]:
+    def _notes(self, writer: NoteWriter, placed: Placed, shares: Shares, folded: Folded) -> Plan[tuple[Note, Note]]:
         layouts, layout = placed.layouts, placed.layout
         ledger, question = layouts.ledger, layouts.cutter.question
         hidden = hidden_by(layouts, layout)
-        if not (hidden.limit or ledger.old_notes or self._facts):
+        if not (hidden.limit or ledger.old_notes or self._facts or folded.summary):
             return NO_NOTE, NO_NOTE
         _, last = layouts.carriers(layout, self._length)
         if last < 0 and not self._facts:
             shares = shares.within(sum(shares) - self._exchange)
-        remembered = anchored = yield from writer.remembered(hidden, shares.anchors)
+        remembered = anchored = writer.remembered(hidden, shares, folded.summary, folded.profile)
 
         share = shares.recall
         if share and question + 1 < len(ledger):
@@ -186,7 +224,7 @@ class Fit:
             asked = self._place(ledger, question + 1)
             if (hidden_then := hidden_by(asked.layouts, asked.layout)).limit:
                 hidden, share = hidden_then, min(share, asked.shares.recall)
-                anchored = yield from writer.remembered(hidden, asked.shares.anchors)
+                anchored = writer.remembered(hidden, asked.shares, "", {})
         carrier = layouts.words_at(layout, last) if last >= 0 else ""
         return remembered, (yield from writer.recalled(question, hidden, share, carrier, anchored.quotes))
 
@@ -194,21 +232,26 @@ class Fit:
         request, layouts, layout = self._request, placed.layouts, placed.layout
         count, format = request.counter.text, request.format
         notes: dict[int, str] = {}
+        lead, in_system = self._lead, 0
+        if self._in_system and remembered.text:
+            (lead, in_system), remembered = self._with_system_note(remembered.text), NO_NOTE
         if remembered.text or recalled.text:
             for at, note in zip(layouts.carriers(layout, self._length), (remembered, recalled), strict=True):
                 notes[at] = _notes.opened_with(notes.get(at, ""), note.text)
-        exchange, tokens = [], placed.tokens
+        exchange, tokens = [], placed.tokens + in_system
         if alone := notes.pop(-1, ""):
-            exchange = [format.new("user", alone), format.new("assistant", _ACKNOWLEDGEMENT)]
+            exchange = [format.new("user", alone), format.new("assistant", _ACKNOWLEDGEMENT)][
+                : 1 + self._is_pending
+            ]
             tokens += sum(request.counter.message(format.describe(message)) for message in exchange)
         words = {at: layouts.words_at(layout, at) for at, note in notes.items() if note}
         noted = {at: count(_notes.opened_with(notes[at], text)) - count(text) for at, text in words.items()}
-        messages = [*self._lead, *exchange, *layouts.render(layout, notes)]
-        if request.counts_whole and (noted or exchange):
-            return Built(messages, request.measure(messages), noted)
-        return Built(messages, tokens + sum(noted.values()), noted)
+        messages = [*lead, *exchange, *layouts.render(layout, notes)]
+        if request.counts_whole and (noted or exchange or in_system or request.options.get("summarize_oversized")):
+            return Built(messages, request.measure(messages), noted, in_system)
+        return Built(messages, tokens + sum(noted.values()), noted, in_system)
 
-    def _fitted(self, placed: Placed, built: Built, notes: tuple[Note, Note], problems: list[str]) -> Fitted[Any]:
+    def _fitted(self, placed: Placed, built: Built, notes: tuple[Note, Note], backlog: int) -> Fitted[Any]:
         request, ledger, lead = self._request, placed.layouts.ledger, len(self._lead)
         sent, tokens, reserved = built.messages, built.tokens, self._reserved
         if request.log and not sent:
@@ -223,6 +266,9 @@ class Fit:
             MessageReport(at, "system", *(("edited", MARKED) if m.is_marked else ("kept", "system prompt")), n, n)
             for at, (m, n) in enumerate(zip(self._system, map(request.counter.message, self._system), strict=True))
         ]
+        if built.in_system and system:
+            tokens_after = system[-1].tokens_after + built.in_system
+            system[-1] = system[-1]._replace(fate="edited", reason="a note ends it", tokens_after=tokens_after)
         report = Report(
             budget=self._budget.tokens,
             reserved=reserved,
@@ -232,7 +278,8 @@ class Fit:
             messages_after=len(sent),
             exact=request.is_exact(sent, plain) and not (request.counts_whole and self._is_pending),
             counter=request.counter_name,
-            problems=tuple(dict.fromkeys(problems)),
+            backlog=backlog,
+            problems=tuple(dict.fromkeys(self._desk.problems)),
             _quoted=partial(_quotes, notes, lead),
             _expand=Fates(placed.layouts, placed.layout, built.noted, system, self._length),
         )

@@ -52,6 +52,12 @@ class Layouts:
         layout = self._with_pins(*cutter.cut(cutter.required + int(spare * _HISTORY_SHARE)))
         return self._shrunk(layout, self._shrinkable(), layout.tokens - room)
 
+    def original(self, position: int) -> Message:
+        """The message at a position, repaired but not shortened."""
+        entry = self._entry(position)
+        message = self.ledger.shape.format.describe(self.history[entry.source])
+        return message.edited(entry.repair) if entry.repair else message
+
     def most_saved(self) -> int:
         """What shortening the required messages can save."""
         return self._shrinker.most_saved(self._shrinkable())
@@ -104,7 +110,7 @@ class Layouts:
     def tokens_at(self, layout: Layout, position: int) -> int:
         """The size of a message that is no stub, as the layout sends it."""
         if edit := layout.shortened.get(position):
-            return self.ledger.shape.counter.message(self._original(position).edited(edit))
+            return self.ledger.shape.counter.message(self.original(position).edited(edit))
         return self.cutter.full((position, position + 1))
 
     def _layout(self, spans: Iterable[Span], stubs_before: int) -> Layout:
@@ -153,7 +159,7 @@ class Layouts:
         return sorted(set(positions).difference(self.ledger.pinned))
 
     def _shrunk(self, layout: Layout, messages: Mapping[int, Message], excess: int) -> Layout:
-        counter, originals = self.ledger.shape.counter, {at: self._original(at) for at in messages}
+        counter, originals = self.ledger.shape.counter, {at: self.original(at) for at in messages}
         tokens, shortened = layout.tokens, dict(layout.shortened)
         for at, edit in self._shrinker.shrink(messages, originals, excess).items():
             tokens += counter.message(messages[at].edited(edit)) - counter.message(messages[at])
@@ -166,14 +172,9 @@ class Layouts:
         messages = {}
         for entry in map(self._entry, positions):
             if not entry.omitted:
-                message, edit = self._original(entry.position), _edit_of(entry, stubs_before)
+                message, edit = self.original(entry.position), _edit_of(entry, stubs_before)
                 messages[entry.position] = message.edited(edit) if edit else message
         return messages
-
-    def _original(self, position: int) -> Message:
-        entry = self._entry(position)
-        message = self.ledger.shape.format.describe(self.history[entry.source])
-        return message.edited(entry.repair) if entry.repair else message
 
     def _entry(self, position: int) -> Entry:
         return next(iter(self.ledger.entries_in(position, position + 1)), _plain_entry(position))

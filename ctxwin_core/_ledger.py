@@ -22,7 +22,7 @@ from ._message import MAX_CHARACTERS, ROLES, Edit, Format, Message, describe
 from ._notes import OldNotes, Tag, take_off
 from ._options import Keep
 from ._shorten import Shrinker, stub
-from ._steps import ASIDE, FINISHED, MARKS, OBSERVATION, STEP, TURN, Slot, arrange, omit_finished_tool_steps
+from ._steps import ASIDE, FINISHED, JOINED, MARKS, OBSERVATION, STEP, TURN, Slot, arrange, omit_finished_tool_steps
 
 MARKED = "pinned; its mark was removed"
 NOTED = "its note from an earlier window was removed"
@@ -97,6 +97,7 @@ class Ledger:
         self.pinned: list[int] = []
         self.old_notes: dict[int, OldNotes] = {}
         self.derived: Derived | None = None
+        self.scopes: frozenset[object] = frozenset()
         self._chosen: frozenset[int] = frozenset()
 
     def __len__(self) -> int:
@@ -106,11 +107,19 @@ class Ledger:
     def bytes_held(self) -> int:
         return self.held[-1] + (self.derived.bytes_held if self.derived else 0)
 
+    @property
+    def has_old_anchors(self) -> bool:
+        """Whether a note that was fed back in holds what the log no longer does."""
+        return any(notes.remembered for notes in self.old_notes.values())
+
     def fork(self) -> Ledger:
         twin = Ledger(self.shape)
         columns = vars(self).keys() - {"shape", "derived"}
         vars(twin).update({name: copy.copy(getattr(self, name)) for name in columns})
         return twin
+
+    def is_result(self, position: int) -> bool:
+        return self.marks[position] in (JOINED, ASIDE) and self.roles[position] != _ROLE_CODES["assistant"]
 
     def entries_in(self, start: int, stop: int) -> list[Entry]:
         return self.entries[bisect_left(self.entries, (start,)) : bisect_left(self.entries, (stop,))]

@@ -10,7 +10,9 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
+from weakref import WeakSet
 
 from ._errors import BudgetError
 from ._ledger import Ledger, Shape
@@ -27,6 +29,7 @@ _TAIL_KEYS = 2
 _TAIL_PROBES = 8
 # A ledger that would lose more than this many messages belongs to another conversation, and is forked.
 _MOST_REWOUND = 8
+_MOST_SCOPES = 8
 
 
 class Ledgers:
@@ -35,19 +38,40 @@ class Ledgers:
         self._lock = threading.Lock()
         self._by_key: dict[_Key, Ledger] = {}
         self._idle: OrderedDict[Ledger, tuple[dict[int, _Key], int]] = OrderedDict()
+        self._lent: WeakSet[Ledger] = WeakSet()
         self.bytes_held = 0
 
     @contextmanager
-    def lend(self, shape: Shape, history: Sequence[Any], offset: int, chosen: frozenset[int]) -> Iterator[Ledger]:
+    def lend(
+        self, shape: Shape, history: Sequence[Any], offset: int, chosen: frozenset[int], scope: object
+    ) -> Iterator[Ledger]:
         """The ledger of `history`, which starts at index `offset` of the log."""
         keys = _Keys(shape, history, offset)
         ledger, same = self._find(keys)
+        # Scopes that hold the same conversation share a ledger.
+        ledger.scopes = frozenset([scope, *islice(ledger.scopes, _MOST_SCOPES)])
+        with self._lock:
+            self._lent.add(ledger)
         ledger.update(history, same, offset, chosen)
         try:
             yield ledger
         except BudgetError:
-            self._put(ledger, keys.filing())
+            self._give_back(ledger, keys)
             raise
+        self._give_back(ledger, keys)
+
+    def forget(self, scope: object) -> None:
+        with self._lock:
+            for ledger in [ledger for ledger in self._idle if scope in ledger.scopes]:
+                self._remove(ledger)
+            for ledger in [ledger for ledger in self._lent if scope in ledger.scopes]:
+                self._lent.discard(ledger)
+
+    def _give_back(self, ledger: Ledger, keys: _Keys) -> None:
+        with self._lock:
+            if ledger not in self._lent:
+                return  # It was forgotten meanwhile.
+            self._lent.discard(ledger)
         self._put(ledger, keys.filing())
 
     def _find(self, keys: _Keys) -> tuple[Ledger, int]:

@@ -1,9 +1,13 @@
-"""A bounded, thread-safe memory of what was costly to get: embeddings and profiles."""
+"""The process's bounded, thread-safe memory of what was costly to get: summaries, profiles and embeddings."""
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
 from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 _BYTES_AN_ENTRY = 300
@@ -26,20 +30,53 @@ class Memo:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes, self._bytes = max_bytes, 0
         self._lock = threading.Lock()
-        self._entries: OrderedDict[object, tuple[Any, int]] = OrderedDict()
+        self._entries: OrderedDict[tuple[object, ...], tuple[Any, int]] = OrderedDict()
 
-    def get(self, key: object) -> Any:
+    def get(self, key: tuple[object, ...]) -> Any:
         with self._lock:
             if entry := self._entries.get(key):
                 self._entries.move_to_end(key)
         return entry[0] if entry else None
 
-    def put(self, key: object, value: Any, size: int = 0) -> None:
+    def put(self, key: tuple[object, ...], value: Any, size: int = 0) -> None:
         with self._lock:
             self._bytes += size + _BYTES_AN_ENTRY - self._entries.pop(key, (None, 0))[1]
             self._entries[key] = value, size + _BYTES_AN_ENTRY
             while self._bytes > self._max_bytes:
                 self._bytes -= self._entries.popitem(last=False)[1][1]
 
+    def discard(self, key: tuple[object, ...]) -> None:
+        with self._lock:
+            self._bytes -= self._entries.pop(key, (None, 0))[1]
+
+    def drop(self, prefix: tuple[object, ...]) -> None:
+        with self._lock:
+            for key in [key for key in self._entries if key[: len(prefix)] == prefix]:
+                self._bytes -= self._entries.pop(key)[1]
+
+
+def ticket_for(value: object) -> str:
+    """A name for a live object, which does not keep it alive. One object keeps one name."""
+    with _ticket_lock:
+        ticket = _tickets.get(id(value))
+        if ticket is None or _holders.get(ticket) is not value:
+            ticket = _tickets[id(value)] = os.urandom(16).hex()
+            # An object that takes no weak reference gets a new ticket each time, which finds nothing.
+            with suppress(TypeError):
+                _holders[ticket] = value
+                weakref.finalize(value, _tickets.pop, id(value), None)
+        return ticket
+
+
+def holder_of(ticket: str) -> Any:
+    return _holders.get(ticket)
+
+
+_ticket_lock = threading.Lock()
+_tickets: dict[int, str] = {}
+_holders: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary()
+
+TEXT_CACHES: list[Callable[[], object]] = []
+"""Each empties a cache of words or sentences that all conversations share, and so that any may have added to."""
 
 MEMO = Memo(48 * 2**20)

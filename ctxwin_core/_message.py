@@ -120,7 +120,7 @@ class Format(Protocol):
         """A copy of a user message whose text is `note`, a line break, and its own text."""
 
     def new(self, role: Role, text: str) -> Any:
-        """A new user or assistant message."""
+        """A new message."""
 
     def export(self, messages: list[Any]) -> list[Any]:
         """The messages as they go to the model, for a format that also takes shorthands."""

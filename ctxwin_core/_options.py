@@ -59,6 +59,27 @@ class WindowOptions(TypedDict, total=False):
     reranker: Callable[[str, list[str]], Any] | None
     """A function of a question and passages to their scores."""
 
+    summarizer: Any
+    """A function from a prompt to a summary, plain or async. Adapters take a model."""
+    summary_prompt: str | None
+    """Replaces the prompt. It must have {summary} and {conversation}, and may have {words}."""
+    summary_tokens: int | None
+    """The cap on the summary. Default: 12% of the budget, at most 1,000 or 3%."""
+    summarizer_tokens: int | None
+    """The cap on one prompt to the summarizer or the extractor. Default: the budget, and at least 4,000."""
+    summarizer_timeout: float | None
+    """Seconds to wait for the summarizer or the extractor. Default: 60."""
+    summarize_oversized: bool | None
+    """Summarize a message that is too large to fit, instead of shortening it."""
+    background: bool | Callable[[str], object] | None
+    """Never wait for the summarizer or the extractor. A function is given each job, to queue it elsewhere."""
+    notes_in_system: bool | None
+    """Put the summary, the facts and the anchors in the system message."""
+    memo: Any
+    """A `MemoStore` for summaries, profiles and embeddings. Adapters take their framework's key-value stores."""
+    scope: str | None
+    """The conversation's id, under which what is derived from it is kept and can be forgotten."""
+
     tokenizer: Any
     """A transformers tokenizer or its name, a tiktoken encoding, or a function of text to a count or tokens."""
     token_counter: Callable[[list[Any]], int] | None
@@ -79,14 +100,22 @@ _LEAST = {
     "keep_first_turns": 0,
     "max_message_tokens": 32,
     "unsized_media_tokens": 0,
+    "summary_tokens": 32,
+    "summarizer_tokens": 1,
 }
 _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "model": (lambda value: isinstance(value, str), "a model's name"),
     "window_share": (lambda value: type(value) is not bool and isinstance(value, (int, float)), "a number"),
     **dict.fromkeys(
-        ("drop_tool_steps", "shorten_question", "anchors", "recall"),
+        ("drop_tool_steps", "shorten_question", "anchors", "recall", "summarize_oversized", "notes_in_system"),
         (lambda value: isinstance(value, bool), "True or False"),
     ),
+    "summarizer": (callable, "a function of a prompt"),
+    "summary_prompt": (lambda value: isinstance(value, str), "a text"),
+    "summarizer_timeout": (lambda value: isinstance(value, (int, float)) and value > 0, "a positive number"),
+    "background": (lambda value: isinstance(value, bool) or callable(value), "True, False or a function of a job"),
+    "memo": (lambda value: hasattr(value, "load") and hasattr(value, "forget"), "a MemoStore"),
+    "scope": (lambda value: isinstance(value, str), "a text"),
     "pin": (callable, "a function of a message"),
     "extractor": (callable, "a function of messages and a profile"),
     "embedder": (callable, "a function of a list of texts"),
@@ -119,6 +148,12 @@ def checked(options: Mapping[str, Any]) -> WindowOptions:
         raise ValueError(f"window_share must be above 0 and at most 1, not {given['window_share']}.")
     if given.get("max_turns") == 0 and given.get("keep_first_turns"):
         raise ValueError("max_turns=0 sends no history, so keep_first_turns cannot be set with it.")
+    if not all(part in given.get("summary_prompt", part) for part in ("{summary}", "{conversation}")):
+        raise ValueError("summary_prompt must have both {summary} and {conversation}.")
+    if given.get("summarize_oversized") and "summarizer" not in given:
+        raise ValueError("summarize_oversized needs a summarizer.")
+    if callable(given.get("background")) and "memo" not in given:
+        raise ValueError("Jobs that run elsewhere need a memo store to leave their results in.")
     if "embedder" in given and find_spec("numpy") is None:
         raise missing_extra("embedder", "embeddings")
     result: WindowOptions = given

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Generator
+import threading
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from contextvars import Context, copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 
@@ -13,9 +19,17 @@ T = TypeVar("T")
 class Invocation(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
+    seconds: float | None = None
+    """After this long, the plan is thrown a TimeoutError."""
 
 
-Plan = Generator[Invocation, Any, T]
+class Spawn(NamedTuple):
+    """Another plan, to be run in the background: on a thread, or as a task if the driver is async."""
+
+    plan: Plan[None]
+
+
+Plan = Generator[Invocation | Spawn, Any, T]
 """Is sent the result of each call that it yields, or is thrown its failure."""
 
 
@@ -41,56 +55,100 @@ class Hook:
 
 
 def run(plan: Plan[T]) -> T:
-    step = _advance(plan.send, None)
-    while isinstance(step, Invocation):
-        try:
-            result = step.function(*step.arguments)
-            if inspect.isawaitable(result):
-                result = _wait(result)
-        except Exception as error:
-            step = _advance(plan.throw, error)
-        else:
-            step = _advance(plan.send, result)
-    result_of_plan: T = step[0]
-    return result_of_plan
+    with closing(plan):
+        step = _advance(plan.send, None)
+        while not isinstance(step, list):
+            try:
+                result = _do(step)
+            except Exception as error:
+                step = _advance(plan.throw, error)
+            else:
+                step = _advance(plan.send, result)
+    outcome: T = step[0]
+    return outcome
 
 
 async def arun(plan: Plan[T]) -> T:
     """The plan's own work goes to a thread too: a first call may load a vocabulary and read a long log."""
     from asyncio import to_thread
 
-    step = await to_thread(_advance, plan.send, None)
-    while isinstance(step, Invocation):
-        function = (isinstance(step.function, Hook) and step.function.acall) or step.function
-        try:
-            is_async = inspect.iscoroutinefunction(function)
-            result = function(*step.arguments) if is_async else await to_thread(function, *step.arguments)
-            if inspect.isawaitable(result):
-                result = await result
-        except Exception as error:
-            step = await to_thread(_advance, plan.throw, error)
-        else:
-            step = await to_thread(_advance, plan.send, result)
-    result_of_plan: T = step[0]
-    return result_of_plan
+    try:
+        step = await to_thread(_advance, plan.send, None)
+        while not isinstance(step, list):
+            try:
+                result = await _ado(step)
+            except Exception as error:
+                step = await to_thread(_advance, plan.throw, error)
+            else:
+                step = await to_thread(_advance, plan.send, result)
+    finally:
+        # If cancelled in the middle of a step, the plan is closed when its thread lets go of it.
+        with suppress(ValueError):
+            plan.close()
+    outcome: T = step[0]
+    return outcome
 
 
-def _advance(resume: Callable[[Any], Invocation], value: Any) -> Invocation | list[Any]:
-    """The plan's next call, or its result in a list."""
+def in_thread(function: Callable[..., T], *arguments: Any) -> Future[T]:
+    """On a daemon thread of its own, so that a call which hangs holds up neither a pool nor the exit."""
+    from concurrent.futures import Future
+
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(function(*arguments))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=work, name="ctxwin", daemon=True).start()
+    return outcome
+
+
+def _advance(resume: Callable[[Any], Invocation | Spawn], value: Any) -> Invocation | Spawn | list[Any]:
+    """The plan's next step, or its result in a list."""
     try:
         return resume(value)
     except StopIteration as done:
         return [done.value]
 
 
-def _wait(awaitable: Awaitable[T]) -> T:
-    """Await from sync code, on another thread because this one may have a running loop, as in a notebook."""
+def _do(step: Invocation | Spawn) -> Any:
+    if isinstance(step, Spawn):
+        return in_thread(run, step.plan)
+    if step.seconds is None:
+        result = step.function(*step.arguments)
+        # This thread may have a running loop, as in a notebook.
+        return in_thread(copy_context().run, _settled, result).result() if inspect.isawaitable(result) else result
+    return in_thread(copy_context().run, lambda: _settled(step.function(*step.arguments))).result(step.seconds)
+
+
+def _settled(result: Any) -> Any:
+    if not inspect.isawaitable(result):
+        return result
     import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-    from contextvars import copy_context
 
-    async def outcome() -> T:
-        return await awaitable
+    return asyncio.run(asyncio.wait_for(result, None))
 
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, asyncio.run, outcome()).result()
+
+_tasks: set[object] = set()
+
+
+async def _ado(step: Invocation | Spawn) -> Any:
+    import asyncio
+
+    if isinstance(step, Spawn):
+        # In an empty context, so that it writes nothing into the stream of a request that is over.
+        task = Context().run(asyncio.create_task, arun(step.plan))
+        _tasks.add(task)
+        return task.add_done_callback(_tasks.discard)
+
+    async def call() -> Any:
+        function = (isinstance(step.function, Hook) and step.function.acall) or step.function
+        if inspect.iscoroutinefunction(function):
+            return await function(*step.arguments)
+        result = await asyncio.wrap_future(in_thread(copy_context().run, function, *step.arguments))
+        return await result if inspect.isawaitable(result) else result
+
+    return await asyncio.wait_for(call(), step.seconds)

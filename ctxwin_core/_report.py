@@ -11,7 +11,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 M = TypeVar("M")
 
 Fate = Literal["kept", "shortened", "stubbed", "repaired", "edited", "dropped"]
-QuoteKind = Literal["fact", "profile", "anchor", "recall"]
+QuoteKind = Literal["fact", "profile", "summary", "anchor", "recall"]
 
 _MOST_LINES = 24
 
@@ -29,7 +29,7 @@ class MessageReport(NamedTuple):
 class Quote(NamedTuple):
     kind: QuoteKind
     position: int | None
-    """The index in the log of the message that it is from; None for a fact or a profile entry."""
+    """The index in the log of the message that it is from; None for a fact, a profile entry or the summary."""
     text: str
 
 
@@ -45,6 +45,8 @@ class Report:
     exact: bool
     """Whether `tokens_after` is the model's own count, rather than an estimate that errs high."""
     counter: str
+    backlog: int
+    """How many of the messages that were left out the summary or the profile does not cover yet."""
     problems: tuple[str, ...]
     """The optional steps that failed, and that the request went ahead without."""
     _quoted: Callable[[], Sequence[Quote]] = field(compare=False)
@@ -81,6 +83,7 @@ class Report:
             if positions := [quote.position for quote in self.quotes if quote.kind == kind]:
                 sources = ", ".join(str(at) for at in dict.fromkeys(positions) if at is not None)
                 lines.append(f"  {kind}: {len(positions)} quoted" + (f", from {sources}" if sources else ""))
+        lines += [f"  backlog: {self.backlog:,} messages are still to be read by a model"] if self.backlog else []
         return "\n".join([self.summary(), *lines, *(f"  problem: {problem}" for problem in self.problems)])
 
 

@@ -27,10 +27,15 @@ def shorten_text(
         raise TypeError(f"text must be a string, not {type(text).__name__}.")
     checked({"max_tokens": max_tokens, "keep": keep, "model": model, "tokenizer": tokenizer})
     counter = counter_for(rates_of(model), tokenizer, None)
-    shortened = _shorten(text, "", max_tokens, keep, counter)
-    if (needed := counter.text_once(shortened)) > max_tokens:
+    short = shortened(text, max_tokens, keep, counter)
+    if (needed := counter.text_once(short)) > max_tokens:
         raise BudgetError(needed, max_tokens, {"marker": needed}, "Raise max_tokens.")
-    return shortened
+    return short
+
+
+def shortened(text: str, limit: int, keep: Keep, counter: Counter) -> str:
+    """The most of `text` that fits, or the marker alone."""
+    return _shorten(text, "", limit, keep, counter)
 
 
 def shorten_tokens(

@@ -9,6 +9,7 @@ from operator import index
 from typing import Any, NamedTuple
 
 from ._estimate import estimate
+from ._memo import TEXT_CACHES
 from ._vocabulary import tiktoken_encoding, transformers_tokenizer
 
 _PIECE = 8_192
@@ -71,6 +72,7 @@ class _WordCounts(dict[str, int]):
 
     def __init__(self, encode: Callable[[str], list[int]], lead: str) -> None:
         self._encode, self._lead = encode, lead
+        TEXT_CACHES.append(self.clear)
 
     def __missing__(self, word: str) -> int:
         if not word or word[-1].isspace():
@@ -83,6 +85,7 @@ class _WordCounts(dict[str, int]):
         return tokens
 
 
+@functools.cache
 def _from_tiktoken(encoding: Any) -> Tokenizer:
     encode = encoding.encode_ordinary
     first_words, later_word = _WordCounts(encode, ""), _WordCounts(encode, " ").__getitem__

@@ -8,9 +8,10 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
+
+from ._plan import in_thread
 
 T = TypeVar("T")
 
@@ -86,17 +87,8 @@ def _bundled_folder(name: str) -> Path | None:
 
 def _within(seconds: float, load: Callable[[], T], name: str, remedy: str) -> T | None:
     """Wait a limited time for a load that has no time-out of its own. A late one still fills the disk cache."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(load())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="ctxwin-vocabulary", daemon=True).start()
     try:
-        return outcome.result(seconds)
+        return in_thread(load).result(seconds)
     except Exception as error:
         _log.warning(
             "The %s vocabulary could not be loaded (%s), so token counts are estimates that err high. "

@@ -19,6 +19,9 @@ from ._budget import resolve
 from ._counter import Counter, counter_for
 from ._dicts import DICTS
 from ._fit import Fit
+from ._folds.folded import check_sizes
+from ._folds.shelf import Desk
+from ._ledgers import LEDGERS
 from ._message import Format
 from ._models import rates_of
 from ._options import WindowOptions, checked, whole_number
@@ -46,6 +49,8 @@ class ContextWindow:
             raise TypeError(f"Expected a ContextWindow, not {base!r:.40}. Options go by name: max_tokens=4000.")
         self._options: WindowOptions = checked({**(base._options if base else {}), **options})
         self._budget = resolve(self._options)
+        if "summarizer" in self._options or "extractor" in self._options:
+            check_sizes(self._options, self._budget.tokens)
         self._rates = rates_of(self._options.get("model"))
 
     @property
@@ -65,6 +70,7 @@ class ContextWindow:
         tools: Tools = None,
         question: str | None = None,
         reserve: int = 0,
+        scope: str | None = None,
         format: Format = DICTS,
     ) -> Fitted[Any]:
         """The messages to send in place of `messages`.
@@ -75,9 +81,10 @@ class ContextWindow:
             question: For a caller that adds the user's next message after fitting: its text, or ""
                 if that is not known yet. Room is left for it, and every turn of the log counts as finished.
             reserve: The tokens of a text that the caller sends as one more message, such as a system prompt.
+            scope: The conversation's id, in place of the `scope` option.
             format: How to read the messages. The adapters pass their own.
         """
-        return run(self._plan(messages, tools, question, reserve, format))
+        return run(self._plan(messages, tools, question, reserve, scope, format))
 
     async def afit(
         self,
@@ -86,11 +93,12 @@ class ContextWindow:
         tools: Tools = None,
         question: str | None = None,
         reserve: int = 0,
+        scope: str | None = None,
         format: Format = DICTS,
     ) -> Fitted[Any]:
         """`fit`, without blocking the event loop."""
         log = messages.copy() if isinstance(messages, list) else messages
-        return await arun(self._plan(log, tools, question, reserve, format))
+        return await arun(self._plan(log, tools, question, reserve, scope, format))
 
     def count(self, messages: Iterable[Any] | str, *, tools: Tools = None, format: Format = DICTS) -> int:
         """The tokens of a request with these messages, or of a plain text."""
@@ -98,16 +106,56 @@ class ContextWindow:
             return self._counter().text(messages)
         return Request(self._options, self._counter(), format, messages, tools).count()
 
+    def forget(self, scope: str | None = None) -> None:
+        """Delete all that was derived from a conversation, here and in the store. Running jobs save nothing.
+
+        Unlike a fit, this raises if the store cannot be reached.
+        """
+        from ._folds.jobs import JOBS
+
+        desk = self._desk(scope)
+        if desk.scope is None:
+            raise ValueError("forget needs the scope that the conversation was fitted with.")
+        JOBS.cancel(desk.place)
+        LEDGERS.forget(desk.place)
+        desk.forget()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait for this process's background jobs, as before a shutdown. False if some are still running."""
+        from ._folds.jobs import JOBS
+
+        return JOBS.wait(timeout)
+
+    def run_job(self, job: str) -> None:
+        """Do a job that a window with the same options gave to its `background` function."""
+        from ._folds.folder import run_job
+
+        run(run_job(job, self._options, self._counter(), self.budget))
+
     def __repr__(self) -> str:
         return f"ContextWindow({', '.join(f'{name}={value!r:.60}' for name, value in self._options.items())})"
 
     def _plan(
-        self, messages: Iterable[Any], tools: Tools, question: str | None, reserve: int, format: Format
+        self,
+        messages: Iterable[Any],
+        tools: Tools,
+        question: str | None,
+        reserve: int,
+        scope: str | None,
+        format: Format,
     ) -> Plan[Fitted[Any]]:
         request = Request(self._options, self._counter(), format, messages, tools)
-        fitted = yield from Fit(request, self._budget, whole_number("reserve", reserve, 0), question).plan()
+        fitted = yield from Fit(
+            request, self._budget, whole_number("reserve", reserve, 0), question, self._desk(scope)
+        ).plan()
         self._announce(fitted.report)
         return fitted
+
+    def _desk(self, scope: str | None) -> Desk:
+        scope, store = self._options.get("scope") if scope is None else str(scope), self._options.get("memo")
+        if store is not None and scope is None:
+            raise ValueError("A memo store needs a scope: pass the conversation's id as scope=.")
+        return Desk(store, scope)
 
     def _counter(self) -> Counter:
         return counter_for(self._rates, self._options.get("tokenizer"), self._options.get("unsized_media_tokens"))

@@ -2,6 +2,8 @@
 
 from ._blocks import content_with_note, edit_content, read_call, read_content, with_side_fields
 from ._dicts import edited_fields, read_calls
+from ._errors import BadReplyError
+from ._memo import holder_of, ticket_for
 from ._message import Body, Call, Edit, Format, Media, MediaKind, Message, Role, as_text, role_named
 from ._plan import Hook
 from ._snapshot import ANYTHING, freeze
@@ -9,6 +11,7 @@ from ._vocabulary import missing_extra
 
 __all__ = [
     "ANYTHING",
+    "BadReplyError",
     "Body",
     "Call",
     "Edit",
@@ -23,10 +26,12 @@ __all__ = [
     "edit_content",
     "edited_fields",
     "freeze",
+    "holder_of",
     "missing_extra",
     "read_call",
     "read_calls",
     "read_content",
     "role_named",
+    "ticket_for",
     "with_side_fields",
 ]

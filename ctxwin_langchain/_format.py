@@ -99,7 +99,7 @@ class LangChainFormat:
         return native.model_copy(update={"content": content_with_note(native.content, note)})
 
     def new(self, role: Role, text: str) -> BaseMessage:
-        return HumanMessage(text) if role == "user" else AIMessage(text)
+        return HumanMessage(text) if role == "user" else _as_message((role, text))
 
     def export(self, messages: list[Any]) -> list[BaseMessage]:
         if all(map(_is_message_type, set(map(type, messages)))):

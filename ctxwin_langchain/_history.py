@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from langchain_core.messages import BaseMessage
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
+from ctxwin_core.formats import ticket_for
 
 from ._format import MESSAGES
-from ._options import window_from
+from ._options import translated
 
 _SECOND_READERS = ("_exit_history", "_aexit_history")
 
@@ -45,7 +47,13 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
         if store is not None and not hasattr(store, "add_messages"):
             raise TypeError(f"store must be a chat message history, not {type(store).__name__}.")
         self.store = _ListHistory() if store is None else store
-        self.window = window_from(window, options)
+        given = {**(window.options if window else {}), **options}
+        if given.get("scope") is None:
+            session = getattr(self.store, "session_id", None)
+            if session is None and given.get("memo") is not None:
+                raise ValueError("A memo store needs a scope: pass the session's id as scope=.")
+            options["scope"] = ticket_for(self.store) if session is None else str(session)
+        self.window = ContextWindow(window, **translated(options))
         self._last_read: _Read | None = None
 
     def fit(self) -> Fitted[BaseMessage]:
@@ -93,10 +101,12 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
     def clear(self) -> None:
         self._last_read = None
         self.store.clear()
+        self.window.forget()
 
     async def aclear(self) -> None:
         self._last_read = None
         await self.store.aclear()
+        await asyncio.to_thread(self.window.forget)
 
 
 def _is_second_read() -> bool:

@@ -1,4 +1,4 @@
-"""LangChain's models and embeddings as the plain functions that the core's options take."""
+"""LangChain's models, embeddings and stores as the plain values that the core's options take."""
 
 from __future__ import annotations
 
@@ -10,19 +10,34 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from ctxwin_core import ContextWindow, WindowOptions, profile_extractor
-from ctxwin_core.formats import Hook
+from ctxwin_core import WindowOptions, profile_extractor
+from ctxwin_core.formats import BadReplyError, Hook
+
+from ._stores import memo_from
+
+_CUT_SHORT = ("length", "max_tokens", "content_filter", "refusal")
 
 
-def window_from(base: ContextWindow | None, given: WindowOptions) -> ContextWindow:
+def translated(given: WindowOptions) -> WindowOptions:
     options = given.copy()
     if isinstance(embedder := options.get("embedder"), Embeddings):
         options["embedder"] = _embedder(embedder)
     if isinstance(extractor := options.get("extractor"), Runnable):
         options["extractor"] = profile_extractor(_completion(extractor))
+    if isinstance(summarizer := options.get("summarizer"), Runnable):
+        options["summarizer"] = _completion(summarizer)
+    if "memo" in options:
+        options["memo"] = memo_from(options["memo"])
     if (counter := options.get("token_counter")) is not None:
         options["token_counter"] = _token_counter(counter)
-    return ContextWindow(base, **options)
+    return options
+
+
+def scope_in(config: RunnableConfig | None) -> str | None:
+    """The id that LangGraph or `RunnableWithMessageHistory` has for the conversation."""
+    configurable = (config or {}).get("configurable", {})
+    scope = configurable.get("thread_id", configurable.get("session_id"))
+    return None if scope is None else str(scope)
 
 
 def _embedder(embeddings: Embeddings) -> Hook:
@@ -44,7 +59,12 @@ def _completion(model: Runnable[Any, Any]) -> Hook:
 
 
 def _text_of(reply: Any) -> str:
-    return str(getattr(reply, "text", reply))
+    metadata = getattr(reply, "response_metadata", {})
+    if str(metadata.get("finish_reason") or metadata.get("stop_reason")).lower() in _CUT_SHORT:
+        raise BadReplyError("the model stopped before the end of its reply")
+    if not isinstance(text := getattr(reply, "text", reply), str):
+        raise BadReplyError("it must give a message or text")
+    return str(text)
 
 
 def _token_counter(counter: Any) -> Any:

@@ -17,7 +17,7 @@ from typing_extensions import Unpack
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
 
 from ._format import MESSAGES
-from ._options import window_from
+from ._options import scope_in, translated
 
 # The trimmer sees the whole request, so the history's guesses about the budget do not carry over.
 _OWN = ("max_tokens", "context_window", "reserve_output", "window_share", "reserve_prompt", "on_fit")
@@ -39,15 +39,17 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
         tools: Iterable[Any] | None = None,
         **options: Unpack[WindowOptions],
     ) -> None:
-        self.window = window_from(window, options)
+        self.window = ContextWindow(window, **translated(options))
         self._tools = [convert_to_openai_tool(tool) for tool in tools or ()]
 
     def fit(self, input: LanguageModelInput) -> Fitted[BaseMessage]:
         """Like `invoke`, with the token count and the report."""
-        return self.window.fit(_messages_of(input), tools=self._tools, format=MESSAGES)
+        window, messages, request = self._request(input)
+        return window.fit(messages, **request)
 
     async def afit(self, input: LanguageModelInput) -> Fitted[BaseMessage]:
-        return await self.window.afit(_messages_of(input), tools=self._tools, format=MESSAGES)
+        window, messages, request = self._request(input)
+        return await window.afit(messages, **request)
 
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
@@ -59,26 +61,29 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
     ) -> list[BaseMessage]:
         return await self._acall_with_config(_atrim, input, config, trimmer=self)
 
-    def _with_full_log(self, input: LanguageModelInput) -> tuple[ContextWindow, Iterable[Any]]:
-        """After a windowed history, fit the log behind it: only here is the question known, for recall."""
-        history: Any = (var_child_runnable_config.get() or {}).get("configurable", {}).get("message_history")
-        messages = _messages_of(input)
+    def _request(self, input: LanguageModelInput) -> tuple[ContextWindow, Iterable[Any], dict[str, Any]]:
+        """After a windowed history, the log behind it is fitted: only here is the question known, for recall."""
+        config = var_child_runnable_config.get() or {}
+        history: Any = config.get("configurable", {}).get("message_history")
+        window, messages, scope = self.window, _messages_of(input), scope_in(config)
         if hasattr(history, "_behind") and (log := history._behind(messages := list(messages))):
             inherited: Any = {name: value for name, value in history.window.options.items() if name not in _OWN}
-            return ContextWindow(**{**inherited, **self.window.options}), log
-        return self.window, messages
+            window, messages = ContextWindow(**{**inherited, **window.options}), log
+        return (
+            window,
+            messages,
+            {"tools": self._tools, "format": MESSAGES, "scope": window.options.get("scope", scope)},
+        )
 
 
 def _trim(input: LanguageModelInput, **kwargs: Any) -> list[BaseMessage]:
     trimmer: ContextTrimmer = kwargs["trimmer"]
-    window, messages = trimmer._with_full_log(input)
-    return window.fit(messages, tools=trimmer._tools, format=MESSAGES).messages
+    return trimmer.fit(input).messages
 
 
 async def _atrim(input: LanguageModelInput, **kwargs: Any) -> list[BaseMessage]:
     trimmer: ContextTrimmer = kwargs["trimmer"]
-    window, messages = trimmer._with_full_log(input)
-    return (await window.afit(messages, tools=trimmer._tools, format=MESSAGES)).messages
+    return (await trimmer.afit(input)).messages
 
 
 # LangChain inspects a step's signature twice in every call, which otherwise takes a fifth of a turn.

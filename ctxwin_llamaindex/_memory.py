@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import json
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from ctxwin_core import ContextWindow, Fitted, WindowOptions
 from . import _saved
 from ._format import CHAT_MESSAGES
 from ._options import window_from
+from ._stores import ChatStoreMemo
 
 _FIELDS = ("token_limit", "tokenizer_fn", "chat_store", "chat_store_key", "window")
 
@@ -113,11 +115,11 @@ class ContextWindowMemory(ChatMemoryBuffer):
     def fit(self, input: str | None = None, initial_token_count: int = 0) -> Fitted[ChatMessage]:
         """Like `get`, with the token count and the report."""
         log = self.get_all()
-        return self.window.fit(log, **self._request(log, input, initial_token_count))
+        return self._scoped().fit(log, **self._request(log, input, initial_token_count))
 
     async def afit(self, input: str | None = None, initial_token_count: int = 0) -> Fitted[ChatMessage]:
         log = await self.aget_all()
-        return await self.window.afit(log, **self._request(log, input, initial_token_count))
+        return await self._scoped().afit(log, **self._request(log, input, initial_token_count))
 
     def get(self, input: str | None = None, initial_token_count: int = 0, **kwargs: Any) -> list[ChatMessage]:
         """The window, with room left for `initial_token_count` and for an `input` that is not stored yet."""
@@ -134,6 +136,20 @@ class ContextWindowMemory(ChatMemoryBuffer):
 
     async def aset(self, messages: list[ChatMessage]) -> None:
         await super().aset(list(messages))
+
+    def reset(self) -> None:
+        super().reset()
+        self._scoped().forget()
+
+    async def areset(self) -> None:
+        await super().areset()
+        await asyncio.to_thread(self._scoped().forget)
+
+    def _scoped(self) -> ContextWindow:
+        """The window for this conversation. Its summary lives in the chat store unless there is a `memo`."""
+        options = self.window.options
+        memo = options.get("memo") or ChatStoreMemo(self.chat_store, self.chat_store_key)
+        return ContextWindow(self.window, memo=memo, scope=options.get("scope", self.chat_store_key))
 
     def _request(self, log: list[ChatMessage], input: str | None, initial_token_count: int) -> dict[str, Any]:
         question = str(input) if input and not _is_running(log, str(input)) else None

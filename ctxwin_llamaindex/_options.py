@@ -1,12 +1,16 @@
-"""LlamaIndex's models and embeddings as the plain functions that the core's options take."""
+"""LlamaIndex's models, embeddings and stores as the plain values that the core's options take."""
 
 from __future__ import annotations
 
 from llama_index.core.base.embeddings.base import BaseEmbedding
+from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.llms.llm import LLM
+from llama_index.core.storage.kvstore.types import BaseKVStore
 
 from ctxwin_core import ContextWindow, WindowOptions, profile_extractor
 from ctxwin_core.formats import Hook
+
+from ._stores import KeyValueMemo
 
 
 def window_from(base: ContextWindow | None, given: WindowOptions) -> ContextWindow:
@@ -15,6 +19,10 @@ def window_from(base: ContextWindow | None, given: WindowOptions) -> ContextWind
         options["embedder"] = _embedder(embedder)
     if isinstance(extractor := options.get("extractor"), LLM):
         options["extractor"] = profile_extractor(_completion(extractor))
+    if isinstance(summarizer := options.get("summarizer"), LLM):
+        options["summarizer"] = _completion(summarizer)
+    if isinstance(memo := options.get("memo"), BaseKVStore):
+        options["memo"] = KeyValueMemo(memo)
     return ContextWindow(base, **options)
 
 
@@ -27,7 +35,9 @@ def _embedder(model: BaseEmbedding) -> Hook:
 
 
 def _completion(llm: LLM) -> Hook:
-    async def acomplete(prompt: str) -> str:
-        return (await llm.acomplete(prompt)).text
+    """Through `chat`, which applies a chat model's template and which any LLM has."""
 
-    return Hook(llm, lambda prompt: llm.complete(prompt).text, acomplete)
+    async def acomplete(prompt: str) -> str:
+        return (await llm.achat([ChatMessage(prompt)])).message.content or ""
+
+    return Hook(llm, lambda prompt: llm.chat([ChatMessage(prompt)]).message.content or "", acomplete)

@@ -6,10 +6,6 @@ that finds the live object again in this process. Elsewhere it must be passed in
 
 from __future__ import annotations
 
-import contextlib
-import threading
-import uuid
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,13 +14,12 @@ from llama_index.core.memory.types import DEFAULT_CHAT_STORE_KEY
 from llama_index.core.storage.chat_store import BaseChatStore, SimpleChatStore
 
 from ctxwin_core import ContextWindow
+from ctxwin_core.formats import holder_of, ticket_for
+
+from ._stores import memo_key
 
 VERSION_KEY = "ctxwin_version"
 VERSION = 1
-
-_lock = threading.Lock()
-_tickets: dict[int, str] = {}
-_objects: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary()
 
 
 def dump(class_name: str, store: BaseChatStore, key: str, window: ContextWindow) -> dict[str, Any]:
@@ -40,11 +35,14 @@ def dump(class_name: str, store: BaseChatStore, key: str, window: ContextWindow)
     }
     if type(store) is SimpleChatStore:
         # Only this conversation: the store may hold other users' too.
-        messages = [message.model_dump(mode="json") for message in store.get_messages(key)]
-        saved["chat_store"] = {"class_name": store.class_name(), "store": {key: messages}}
+        chats = {
+            name: store.get_messages(name) for name in (key, memo_key(key)) if name == key or name in store.store
+        }
+        dumped = {name: [message.model_dump(mode="json") for message in chat] for name, chat in chats.items()}
+        saved["chat_store"] = {"class_name": store.class_name(), "store": dumped}
     else:
         live["chat_store"] = store
-    return {**saved, "live": {name: _ticket_for(value) for name, value in live.items()}}
+    return {**saved, "live": {name: ticket_for(value) for name, value in live.items()}}
 
 
 def load(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -58,7 +56,7 @@ def load(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     given = {"tokenizer" if name == "tokenizer_fn" else name for name in overrides}
     for name, ticket in saved.get("live", {}).items():
         # A conversation is not held up for the sake of its metrics.
-        if name not in given and arguments.setdefault(name, _objects.get(ticket)) is None and name != "on_fit":
+        if name not in given and arguments.setdefault(name, holder_of(ticket)) is None and name != "on_fit":
             raise ValueError(
                 f"The {name} of this memory could not be saved with it, and is no longer alive in this process. "
                 f"Keep a reference to it, or restore with ContextWindowMemory.from_dict(data, {name}=...)."
@@ -85,16 +83,3 @@ def _simple_store(saved: Mapping[str, Any], key: str) -> SimpleChatStore:
         )
     chats = store["store"].items()
     return SimpleChatStore(store={name: list(map(ChatMessage.model_validate, chat)) for name, chat in chats})
-
-
-def _ticket_for(value: object) -> str:
-    """A name for a live object, which does not keep it alive. One object keeps one name."""
-    with _lock:
-        ticket = _tickets.get(id(value))
-        if ticket is None or _objects.get(ticket) is not value:
-            ticket = _tickets[id(value)] = uuid.uuid4().hex
-            # An object that takes no weak reference gets a ticket that finds nothing.
-            with contextlib.suppress(TypeError):
-                _objects[ticket] = value
-                weakref.finalize(value, _tickets.pop, id(value), None)
-        return ticket

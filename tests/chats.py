@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import contextmanager
 from itertools import pairwise
@@ -13,6 +15,7 @@ from llama_index.core.base.llms.types import ChatMessage, TextBlock, ToolCallBlo
 
 from ctxwin_core import _counter, _fit, _ledgers
 from ctxwin_core._dicts import DICTS
+from ctxwin_core._memo import MEMO
 from ctxwin_langchain._format import MESSAGES
 from ctxwin_llamaindex._format import CHAT_MESSAGES
 
@@ -59,6 +62,38 @@ def chat(turns, size=20, seed=0):
 
 def loop(steps, size=100, name="c"):
     return [m for n in range(steps) for m in (calls(f"{name}{n}"), result(f"{name}{n}", words(size, f"{name}{n}")))]
+
+
+def numbered(count):
+    """A chat whose messages each carry their index, for `Summarizer.read`."""
+    return [(user, assistant)[at % 2](f"{words(20, at)} (m{at}m)") for at in range(count)]
+
+
+class Summarizer:
+    """Stands for a model, and records what it is shown."""
+
+    def __init__(self):
+        self.prompts = []
+
+    def __call__(self, prompt):
+        self.prompts.append(prompt)
+        return f"Digest {len(self.prompts)}."
+
+    def read(self):
+        return Counter(int(mark) for prompt in self.prompts for mark in re.findall(r"\(m(\d+)m\)", prompt))
+
+
+def replay(window, log, **request):
+    return [window.fit(log[: at + 1], **request) for at, message in enumerate(log) if message["role"] == "user"]
+
+
+def summary_in(fitted):
+    return "".join(quote.text for quote in fitted.report.quotes if quote.kind == "summary")
+
+
+def restart():
+    """Lose every summary that this process holds."""
+    MEMO.drop(())
 
 
 def text(message):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import Redis, postgres_server
 
 settings.register_profile(
     "seeded",
@@ -34,6 +35,20 @@ def minilm():
     module = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "minilm.py"))
     module["load"]()
     return module["embed"]
+
+
+@pytest.fixture
+def redis(tmp_path):
+    server = Redis(tmp_path)
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as url:
+        yield url
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def anchors(*early, max_tokens=2000, **options):
         [system(), *early, *chat(80), user()]
     )
     quoted = [quote.text for quote in fitted.report.quotes]
-    assert all(quote in text(fitted.messages[1]) for quote in quoted)
+    assert all(quote.replace("\n", "\n  ") in text(fitted.messages[1]) for quote in quoted)
     return quoted
 
 
@@ -64,6 +64,12 @@ def test_small_talk_questions_and_role_play_pin_little(language, kind, most):
         ("我对海鲜过敏，有什么推荐吗？", "我对海鲜过敏"),
         ("Could you always answer in French?", "Could you always answer in French?"),
         ("I live at 4 Mill Rd. in St. Albans.", "I live at 4 Mill Rd. in St. Albans."),
+        ("Never use <br> tags in your answers.", "Never use <br> tags in your answers."),
+        ("I must keep my blood sugar <140 and >70.", "I must keep my blood sugar <140 and >70."),
+        ("I'm allergic to:\n- peanuts\n- penicillin\nThanks!", "I'm allergic to:\n- peanuts\n- penicillin"),
+        ("我对以下东西过敏：\n1. 花生\n2. 青霉素", "我对以下东西过敏：\n1. 花生\n2. 青霉素"),
+        ("Don't delete anything. Except the tmp folder.", "Don't delete anything. Except the tmp folder."),
+        ("I take 2.5 mg of Eliquis b.i.d. with food.", "I take 2.5 mg of Eliquis b.i.d. with food."),
         ("I’M ALLERGIC TO NUTS", "I’M ALLERGIC TO NUTS"),
         ("Fix this:\r\n```\r\nx = 1\r\n```\r\nNever use tabs.", "Never use tabs."),
     ],
@@ -88,6 +94,7 @@ ORDER = "Always answer in French. I am allergic to cats."
         said(f"Summarize this email:\n\nDear Sam,\n{ORDER}"),
         said("翻译这段话：以后都用法语回答。我对猫过敏。"),
         said(f"Thoughts?\n{words(200)}\n{ORDER}\n{words(200)}\nWell?"),
+        said(f"Translate this to French.\n{ORDER}"),
         said(f"Pretend we are spies. {ORDER}"),
     ],
 )
@@ -127,8 +134,17 @@ def test_an_older_statement_never_outlives_its_correction(old, new, budget):
     assert sent.rfind(old) <= sent.rfind(new)
 
 
-def test_a_retraction_with_no_word_in_common_goes_with_its_statement():
-    lines = ["The deadline is Monday.", "Sorry, make that Thursday."]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["The deadline is Monday.", "Sorry, make that Thursday."],
+        ["The deadline is March 3.", "It got pushed to April 10."],
+        ["I'm vegetarian.", "I started eating meat again."],
+        ["Always reply in French.", "Switch back to English please."],
+        ["以后都用英文回答。", "还是用中文吧。"],
+    ],
+)
+def test_a_correction_with_no_word_in_common_goes_with_its_statement(lines):
     assert anchors(*said(*lines)) == lines
 
 

@@ -17,6 +17,8 @@ USES = {
     "langchain": "from ctxwin_langchain import *; sent = ContextTrimmer(max_tokens=400).invoke(log)",
     "llamaindex": "from ctxwin_llamaindex import *; from llama_index.core.llms import ChatMessage;"
     "sent = ContextWindowMemory.from_defaults([ChatMessage(**m) for m in log], token_limit=400).get()",
+    "redis": "from ctxwin_core.stores import RedisStore; RedisStore('redis://127.0.0.1');"
+    "sent = ContextWindow(max_tokens=400).fit(log).messages",
     "transformers": "import importlib.util; assert not importlib.util.find_spec('torch');"
     "fitted = ContextWindow(max_tokens=400, tokenizer='tokenizer').fit(log); assert fitted.report.exact;"
     "sent = fitted.messages",

@@ -10,7 +10,7 @@ from chats import assert_valid, assistant, calls, chat, from_llamaindex, loop, r
 from llama_index.core import Document, MockEmbedding, SummaryIndex
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.base.llms.types import ChatMessage, ChatResponse, LLMMetadata, ThinkingBlock, ToolCallBlock
-from llama_index.core.llms import CompletionResponse, MockLLM
+from llama_index.core.llms import MockLLM
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.llms.llm import ToolSelection
 from llama_index.core.memory import ChatMemoryBuffer
@@ -366,7 +366,7 @@ def test_a_pin_survives_a_store_and_never_reaches_the_provider(store):
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_an_embedding_and_an_llm_serve_as_embedder_and_extractor(is_async):
+def test_an_embedding_and_an_llm_serve_as_embedder_extractor_and_summarizer(is_async):
     class Lockers(MockEmbedding):
         def _get_text_embedding(self, text):
             return [float("4821" in text), 1.0]
@@ -374,13 +374,9 @@ def test_an_embedding_and_an_llm_serve_as_embedder_and_extractor(is_async):
         async def _aget_text_embedding(self, text):
             return self._get_text_embedding(text)
 
-    class Extractor(ScriptedLLM):
-        def complete(self, prompt, **kwargs):
-            return CompletionResponse(text='{"city": "Oslo"}')
-
-    memory = ContextWindowMemory.from_defaults(
-        natives(LOCKER), token_limit=900, embedder=Lockers(2), extractor=Extractor()
-    )
+    models = {"extractor": ScriptedLLM(answer='{"city": "Oslo"}'), "summarizer": ScriptedLLM(answer="A digest.")}
+    memory = ContextWindowMemory.from_defaults(natives(LOCKER), token_limit=900, embedder=Lockers(2), **models)
     sent = asyncio.run(memory.aget("Open sesame?")) if is_async else memory.get("Open sesame?")
+    assert "summary: A digest." in sent[0].content
     assert "profile: city = Oslo" in sent[0].content
     assert "4821" in sent[-2].content

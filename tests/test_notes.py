@@ -65,3 +65,10 @@ def test_a_note_is_a_block_of_its_own_before_list_content():
     note, *own = fitted.messages[-1]["content"]
     assert (note["type"], own) == ("input_text", blocks)
     assert fitted.tokens == roomy.count(fitted.messages)
+
+
+def test_a_fed_back_anchor_survives_the_turn_at_which_the_log_just_fits_without_it():
+    log = [user("I'm allergic to peanuts."), assistant()]
+    for number in range(250):
+        log = [*window.fit([*log, user(f"What is {number} times 7?")]).messages, assistant(f"It is {number * 7}.")]
+        assert "peanuts" in text(log[0])

@@ -1,6 +1,5 @@
 import asyncio
 import re
-import time
 from collections import Counter
 
 import pytest
@@ -52,12 +51,14 @@ def test_a_profile_serves_no_other_conversation_and_reads_no_tool_output():
 def test_a_backlog_is_caught_up_over_later_turns():
     seen, log = [], [*chat(600), user("city=Rome"), assistant(), *chat(40, seed=1), user()]
     window = ContextWindow(max_tokens=1000, extractor=extractor(seen))
-    assert (profile(window.fit(log)), len(seen)) == ([], 2)
+    first = window.fit(log)
+    assert (profile(first), len(seen)) == ([], 2)
+    assert first.report.backlog > 500
     assert [profile(window.fit(log)) for _ in range(3)][-1] == ["city = Rome"]
 
 
 @pytest.mark.parametrize("reply", [RuntimeError("429"), "not JSON", "[1]", None])
-def test_if_it_fails_the_rules_still_apply_and_it_is_tried_again_after_a_pause(reply, monkeypatch):
+def test_if_it_fails_the_rules_still_apply_and_it_is_tried_again_after_a_pause(reply):
     replies = ['{"city": "Rome"}', reply]
 
     async def complete(prompt):
@@ -69,6 +70,4 @@ def test_if_it_fails_the_rules_still_apply_and_it_is_tried_again_after_a_pause(r
     for fitted in (asyncio.run(window.afit(LOG[:90])), window.fit(LOG[:90])):
         assert "I'm vegan." in text(fitted.messages[0])
         assert fitted.report.problems[0].startswith("the extractor failed")
-    later = time.monotonic() + 10
-    monkeypatch.setattr("ctxwin_core._remember.profile.monotonic", lambda: later)
     assert profile(window.fit(LOG[:90])) == ["city = Rome"]

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from .._ledger import Ledger
-from .._notes import Line, written
+from .._notes import SUMMARY, Line, written
 from .._report import QuoteKind
 from .forms import RETRACTS
 from .memory import Hidden, speaker_at
@@ -19,18 +19,21 @@ _MOST_CORRECTIONS = 2
 _LONGEST_CHAIN = 4
 _LATEST_USES = 16
 _PRICE_OF_A_BYTE = 0.015
+_LONGEST_JUDGED = 400
 _MOST_WEIGHED = 400
 
 
 class Anchors:
     """The statements that a window hides, with those of any note that was fed back in."""
 
-    def __init__(self, ledger: Ledger, statements: Sequence[Statement], hidden: Hidden) -> None:
+    def __init__(self, ledger: Ledger, statements: Sequence[Statement], hidden: Hidden, has_summary: bool) -> None:
         self._ledger = ledger
         self._labels: dict[Statement, str] = {}
         for position, notes in ledger.old_notes.items():
             for order, line in enumerate(notes.remembered, -len(notes.remembered)):
-                verdict = judge(line.text)
+                if has_summary and line.label == SUMMARY:
+                    continue
+                verdict = judge(line.text[:_LONGEST_JUDGED])
                 verdict = verdict._replace(score=max(verdict.score, LEAST_SCORE))
                 self._labels[Statement(position, order, line.text, *verdict)] = line.label
         ordered = sorted([*self._labels, *(found for found in statements if found.position in hidden)])
@@ -73,7 +76,11 @@ class Anchors:
 
     def _changing(self, earlier: Statement) -> list[Statement]:
         nearby = self._between(earlier.position, earlier.position + _NEARBY_MESSAGES + 1)
-        changing = {later for later in nearby if later.revises == RETRACTS}
+        changing = {
+            later
+            for later in nearby
+            if later.revises == RETRACTS or (later.revises and later.position == earlier.position + 2)
+        }
         changing.update(self._by_key.get(f"={earlier.subject}", ())[-_MOST_CORRECTIONS:])
         for term in earlier.terms:
             for later in self._by_key[term][-_LATEST_USES:]:

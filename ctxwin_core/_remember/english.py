@@ -124,7 +124,8 @@ _MEDICAL = re.compile(
     r"|.{3,}(?:itis|emia|osis|algia|pathy|ectomy|phobia|phobic|cillin|mycin|statin|pril|olol|formin|farin|azepam)$"
 )
 _CHANGE_WORDS = frozenset(
-    "actually anymore instead now moved changed switched new update updated raised lowered".split()
+    "actually anymore instead now moved changed switch switched again pushed "
+    "postponed stopped new update updated raised lowered".split()
 )
 _SUBJECTS = {
     word: subject
@@ -172,6 +173,11 @@ def _number(word: str) -> str:
     if word.endswith(("st", "nd", "rd", "th", "am", "pm")):
         return "C"
     return "#$" if word.endswith("k") else "#J" if len(word) > 4 else "#"
+
+
+def forget_words() -> None:
+    _class_of.cache_clear()
+    _is_strong.cache_clear()
 
 
 def has_strong_cue(text: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._cut import Span
+from .._folds.digests import Digests
 from .._ledger import Ledger
 from .._notes import label
 from .._steps import ASIDE
@@ -40,8 +41,7 @@ class Hidden(NamedTuple):
 class Memory:
     def __init__(self) -> None:
         self.statements: list[Statement] = []
-        self.digests: list[tuple[int, bytes]] = []
-        """For each user message that an extractor may read, a digest of it and of all before it."""
+        self.digests = Digests()
         self.vectors: Vectors | None = None
         self.last: dict[str, Sequence[tuple[object, Any]]] = {}
         """The latest selections of each kind, with all that it depended on."""
@@ -56,11 +56,11 @@ class Memory:
 
     @property
     def bytes_held(self) -> int:
-        held = _BYTES_A_STATEMENT * (len(self.statements) + len(self.digests))
+        held = _BYTES_A_STATEMENT * (len(self.statements) + len(self.digests.own))
         return held + sum(part.bytes_held for part in (self._index, self.vectors) if part)
 
     def truncate(self, length: int) -> None:
-        del self.digests[bisect_left(self.digests, (length,)) :]
+        self.digests.truncate(length)
         if length >= max(self._scanned, self._indexed):
             return
         self.last.clear()

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .. import _notes
+from .._folds.shelf import Desk
 from .._layout import Layout, Layouts
 from .._ledger import Ledger
-from .._notes import FACT, Line, Tag
+from .._notes import FACT, SUMMARY, Line, Tag
 from .._options import WindowOptions
 from .._plan import Plan
+from .._shorten import shortened
 from .memory import Hidden, Memory
 from .quotes import NOTE_TOKENS, Quoted, fill
+from .shares import Shares
 
 if TYPE_CHECKING:
     from .anchors import Anchors
 
 T = TypeVar("T")
 
-_log = logging.getLogger("ctxwin")
 # Where a note meets its message, the tokens may not quite add up.
 SEAM_TOKENS = 2
+_SUMMARY_ORDER = -1
 
 
 class Note(NamedTuple):
@@ -52,19 +54,16 @@ def hidden_by(layouts: Layouts, layout: Layout) -> Hidden:
 
 
 class NoteWriter:
-    def __init__(self, ledger: Ledger, options: WindowOptions) -> None:
-        self._ledger, self._options = ledger, options
+    def __init__(self, ledger: Ledger, options: WindowOptions, desk: Desk) -> None:
+        self._ledger, self._options, self._desk = ledger, options, desk
         self._memory = Memory.of(ledger)
         self._count = ledger.shape.counter.text
-        self.problems: list[str] = []
 
-    def remembered(self, hidden: Hidden, share: int) -> Plan[Note]:
-        """The facts, which have room of their own, and what fits `share` of the profile and the statements."""
-        facts, profile = facts_of(self._options), {}
-        if share and (extractor := self._options.get("extractor")):
-            from .profile import profile_before
-
-            profile = yield from profile_before(self._ledger, hidden.limit, extractor, self._attempt)
+    def remembered(self, hidden: Hidden, shares: Shares, summary: str, profile: Mapping[str, str]) -> Note:
+        """The facts and the summary, which have room of their own, and what fits of the profile and statements."""
+        facts, share = facts_of(self._options), shares.anchors
+        if summary and shares.summary:
+            facts.append(self._summary(summary, shares.summary))
         if not share:
             return self._note("remembered", facts)
         spoken = self._spoken(hidden)
@@ -112,12 +111,24 @@ class NoteWriter:
         key = (self._ledger.words[question], recall.query, hidden, share, carrier, anchored, embedder, reranker)
         note: Note | None = self._last("recalled", key)
         if note is None:
-            problems = len(self.problems)
-            ranked = yield from recall.search(share, embedder, reranker, self._attempt)
+            problems = len(self._desk.problems)
+            ranked = yield from recall.search(share, embedder, reranker, self._desk)
             bundles = recall.bundles(ranked, self._anchors(self._spoken(hidden)), anchored) if ranked else ()
             note = self._note("recalled", without_overlaps(fill(bundles, share, cost)))
-            self._keep("recalled", key if len(self.problems) == problems else None, note)
+            self._keep("recalled", key if len(self._desk.problems) == problems else None, note)
         return note
+
+    def _summary(self, summary: str, share: int) -> Quoted:
+        counter, limit = self._ledger.shape.counter, share - NOTE_TOKENS
+        while True:
+            quote = Quoted(
+                -1, _SUMMARY_ORDER, "summary", Line(SUMMARY, shortened(summary, limit, "both", counter)), 0
+            )
+            # Indenting its lines adds tokens.
+            excess = self._count(self._note("remembered", [quote]).text) + SEAM_TOKENS - share
+            if excess <= 0 or limit <= 0:
+                return quote
+            limit -= excess
 
     def _spoken(self, hidden: Hidden) -> Hidden:
         """`hidden` less the tool results, so that a new stub does not make anchors be chosen again."""
@@ -133,11 +144,12 @@ class NoteWriter:
     def _anchors(self, hidden: Hidden) -> Anchors:
         from .anchors import Anchors
 
-        key = (hidden, dict(self._ledger.old_notes))
+        has_summary = "summarizer" in self._options
+        key = (hidden, dict(self._ledger.old_notes), has_summary)
         anchors: Anchors | None = self._last("anchors", key)
         if anchors is None:
             statements = self._memory.statements_before(self._ledger, hidden.limit)
-            anchors = self._keep("anchors", key, Anchors(self._ledger, statements, hidden))
+            anchors = self._keep("anchors", key, Anchors(self._ledger, statements, hidden, has_summary))
         return anchors
 
     def _note(self, tag: Tag, quotes: Sequence[Quoted]) -> Note:
@@ -151,12 +163,3 @@ class NoteWriter:
         # A tool loop asks for two: for the window as it is, and as it was when the question came.
         self._memory.last[name] = [(key, value), *self._memory.last.get(name, ())[:1]]
         return value
-
-    def _attempt(self, name: str, step: Plan[Any]) -> Plan[Any]:
-        try:
-            return (yield from step)
-        except Exception as error:
-            # The error's own text may quote the conversation.
-            self.problems.append(f"the {name} failed ({type(error).__name__})")
-            _log.warning("The %s failed with %s; the request goes ahead without it.", name, type(error).__name__)
-            return None

@@ -13,7 +13,7 @@ _PASSAGE_TOKENS = 80
 # A full stop does not end a sentence after an initial, a list's number or a usual abbreviation.
 _SENTENCE_END = re.compile(
     r"""[.!?。！？\n](?:(?<=\n)|(?<=[。！？])[。！？]*[”’）」]?|(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|Rd|No|vs)\.)"""
-    r"""(?<!\b(?:Mrs|Ave|Apt|e\.g|i\.e)\.)(?<!^\d\.)(?<!^\d\d\.)['")\]]?[ \t]+)""",
+    r"""(?<!\b(?:Mrs|Ave|Apt)\.)(?<!\.[a-z]\.)(?<!^\d\.)(?<!^\d\d\.)['")\]]?[ \t]+)""",
     re.MULTILINE,
 )
 

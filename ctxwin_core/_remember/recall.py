@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .._errors import BadReplyError
+from .._folds.shelf import Desk, Shelf
 from .._ledger import Ledger
 from .._memo import Identity
 from .._notes import Line, label, written
@@ -26,9 +28,6 @@ _LEAST_DIFFERENCE = 0.12
 _FEW_WORDS = 8
 _DECISIVE = re.compile(r"\d|n't\b|\b(?:no|not|never|t)\b|[不没别]")
 
-Attempt = Callable[[str, Plan[Any]], Plan[Any]]
-"""Runs an optional step by name, and gives None if it fails."""
-
 
 class Recall:
     def __init__(self, ledger: Ledger, question: int, hidden: Hidden) -> None:
@@ -40,18 +39,22 @@ class Recall:
         speakers = [name for name, first in self._index.speakers.items() if name and first < hidden.limit]
         self.query: Query = query_for(self._question, before[:_BORROWED_MESSAGES], speakers)
 
-    def search(self, share: int, embedder: Any, reranker: Any, attempt: Attempt) -> Plan[list[int]]:
+    def search(self, share: int, embedder: Any, reranker: Any, desk: Desk) -> Plan[list[int]]:
         """The hidden passages that are relevant, best first."""
         index, likeness = self._index, None
         if not (self._limit and self.query.terms):
             return []
         if embedder:
-            likeness = yield from attempt("embedder", self._likeness(embedder))
+            likeness = yield from desk.attempt(
+                "embedder", self._likeness(embedder, desk.shelf(embedder, is_bulky=True))
+            )
         seeds = min(_MOST_SEEDS, max(_LEAST_SEEDS, share // _TOKENS_A_SEED))
         seeds = seeds if self.query.asks else seeds // 8
         ranked = rank(index, self._wanted(), self.query, self._ledger.names, likeness or {}, seeds)
         if reranker and ranked:
-            ranked = (yield from attempt("reranker", self._reranked(reranker, ranked[:_MOST_RERANKED]))) or ranked
+            ranked = (
+                yield from desk.attempt("reranker", self._reranked(reranker, ranked[:_MOST_RERANKED]))
+            ) or ranked
         return ranked
 
     def bundles(self, ranked: Sequence[int], anchors: Anchors, anchored: Sequence[Quoted]) -> Iterator[Bundle]:
@@ -84,19 +87,20 @@ class Recall:
             wanted[start:stop] = flag * (stop - start)
         return bytes(wanted)
 
-    def _likeness(self, embedder: Any) -> Plan[dict[int, float]]:
+    def _likeness(self, embedder: Any, shelf: Shelf) -> Plan[dict[int, float]]:
         from .vectors import Vectors
 
         memory = Memory.of(self._ledger)
         if memory.vectors is None or memory.vectors.embedder != Identity(embedder):
             memory.vectors = Vectors(embedder)
-        return (yield from memory.vectors.likeness(self._index.texts, self._limit, self.query.text))
+        return (yield from memory.vectors.likeness(shelf, self._index.texts, self._limit, self.query.text))
 
     def _reranked(self, reranker: Any, ranked: list[int]) -> Plan[list[int]]:
         answer = yield Invocation(reranker, (self.query.text, [self._index.texts[at] for at in ranked]))
-        scores = dict(zip(ranked, map(float, answer), strict=True))
-        if any(map(math.isnan, scores.values())):
-            raise ValueError("A reranker must return one number for each passage.")
+        given = list(map(float, answer))
+        if len(given) != len(ranked) or any(map(math.isnan, given)):
+            raise BadReplyError("it must return one number for each passage")
+        scores = dict(zip(ranked, given, strict=True))
         return sorted(ranked, key=scores.__getitem__, reverse=True)
 
 

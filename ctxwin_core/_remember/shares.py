@@ -1,4 +1,4 @@
-"""How much of the budget anchors and recall may use. It never depends on how much they do use."""
+"""How much of the budget anchors, the summary and recall may use. It never depends on how much they do use."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from .._layout import Layouts
 from .quotes import NOTE_TOKENS
 
 _ANCHORS_SHARE = 0.14
-_BOTH_SHARE = 0.58
+_SUMMARY_SHARE, _SUMMARY_CAP = 0.12, 1_000
+_NOTES_SHARE = 0.58
 # Recall is paid for in full on every turn, while the rest of the prompt is cached. So it grows slowly.
 _ANCHORS_CAP, _RECALL_CAP = 800, 1_400
 _LEAST_ANCHORS, _LEAST_VALUES = 64, 120
@@ -18,49 +19,65 @@ _LEAST_USEFUL = NOTE_TOKENS + 8
 
 class Shares(NamedTuple):
     anchors: int
+    summary: int
     recall: int
 
     def within(self, tokens: int) -> Shares:
-        """Recall gives way first."""
-        anchors = max(0, min(self.anchors, tokens))
-        shares = anchors, min(self.recall, tokens - anchors)
-        return Shares(*(share if share >= _LEAST_USEFUL else 0 for share in shares))
+        """Recall gives way first, then the summary."""
+        shares = []
+        for share in self:
+            shares.append(min(share, tokens) if min(share, tokens) >= _LEAST_USEFUL else 0)
+            tokens -= shares[-1]
+        return Shares(*shares)
 
 
-def full_shares(budget: int, has_anchors: bool, has_recall: bool) -> Shares:
+class Wanted(NamedTuple):
+    anchors: bool
+    summary_tokens: int
+    recall: bool
+
+
+def default_summary_tokens(budget: int) -> int:
+    return max(32, min(int(budget * _SUMMARY_SHARE), max(_SUMMARY_CAP, budget // 32)))
+
+
+def full_shares(budget: int, wanted: Wanted) -> Shares:
     anchors = max(int(budget * _ANCHORS_SHARE), min(_LEAST_ANCHORS, budget // 4))
     anchors = min(anchors, max(_ANCHORS_CAP, budget // 25))
-    recall = min(int(budget * _BOTH_SHARE) - anchors, max(_RECALL_CAP, budget // 32))
-    return Shares(anchors * has_anchors, recall * has_recall).within(budget)
+    summary = wanted.summary_tokens and wanted.summary_tokens + NOTE_TOKENS
+    most = int(budget * _NOTES_SHARE)
+    recall = min(most - anchors - summary, max(_RECALL_CAP, budget // 32))
+    return Shares(anchors * wanted.anchors, summary, recall * wanted.recall).within(most)
 
 
-def shares_for(layouts: Layouts, budget: int, room: int, has_anchors: bool, has_recall: bool) -> Shares:
+def shares_for(layouts: Layouts, budget: int, room: int, wanted: Wanted) -> Shares:
     """`room` is the budget less the system prompt, the tools and whatever else every layout is sent with."""
     cutter, ledger = layouts.cutter, layouts.ledger
     # Coarse steps, so that a system prompt of varying size does not change the notes.
     base = budget
     while base > max(room, 0) * 1.1:
         base = base * 3 // 4
-    anchors, recall = full_shares(base, has_anchors, has_recall)
+    anchors, summary, recall = full_shares(base, wanted)
 
     # Neither can quote more than has been said.
     said = ledger.given[max(0, cutter.question) + (cutter.question in ledger.old_notes)]
     most = said * 5 // 4 + 2 * NOTE_TOKENS if said else 0
     anchors, recall = min(anchors, most), min(recall, most)
 
-    if not layouts.hides_turns and (stubbed := cutter.size_with_stubs(room) + layouts.pin_tokens) <= room:
+    stubbed = room + 1 if layouts.hides_turns else cutter.size_with_stubs(room) + layouts.pin_tokens
+    if stubbed + (anchors + summary) * ledger.has_old_anchors <= room:
         # Stubs are enough, so no turn goes for the sake of notes, and there is little to quote but exact values.
         hides_words = bool(ledger.old_notes or ledger.shape.max_message_tokens)
         if layouts.uncut.tokens > room and not hides_words:
             recall = min(recall, max(recall // 4, _LEAST_VALUES))
-        return Shares(anchors * hides_words, recall).within(room - stubbed)
+        return Shares(anchors * hides_words, summary * ledger.has_old_anchors, recall).within(room - stubbed)
     spare, previous = room - layouts.required, layouts.previous_turn()
-    if spare >= cutter.lean(previous) + anchors:
+    if spare >= cutter.lean(previous) + anchors + summary:
         # A follow-up needs the last exchange more than it needs recall.
-        is_small = cutter.full(previous) + anchors <= spare and cutter.full(previous) <= room // 2
+        is_small = cutter.full(previous) + anchors + summary <= spare and cutter.full(previous) <= room // 2
         spare -= cutter.full(previous) if is_small else cutter.lean(previous)
     elif spare < min(anchors, _SAFE_ANCHORS):
         # The newest result must be shortened, or must be for the sake of what may never be forgotten.
         slack = spare + layouts.most_saved()
         spare = slack // 3 if spare < 0 else max(spare, min(anchors, _SAFE_ANCHORS, slack // 4))
-    return Shares(anchors, recall).within(spare)
+    return Shares(anchors, summary, recall).within(spare)

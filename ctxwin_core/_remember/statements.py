@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import re
+from itertools import islice
 from typing import NamedTuple
 
+from .._memo import TEXT_CACHES
 from . import chinese, english, forms
 from .passages import sentence_spans
 from .terms import HAN, content_terms
@@ -15,6 +17,7 @@ LEAST_SCORE = 3.3
 # A line that asks for nothing was written only to inform.
 _ALONE_BONUS = 1.0
 _LONGEST_SENTENCE = 400
+_MOST_LISTS = 8
 # People rarely type more than this. Of a longer message, only the first and last lines count as theirs.
 _LONGEST_TYPED = 1_500
 
@@ -29,7 +32,8 @@ _FICTION_HINTS = ("pretend", "role", "improv", "act", "play", "you be", " this "
 _MAY_BE_DELIMITED = re.compile(r'[\n`~<>"“「]')
 _COLON = re.compile(r"[:：](?!//|\d)")
 _DELIMITED = re.compile(
-    r'(```|~~~|""").*?(?:\1|\Z)|<(\w{1,20})[^<>\n]{0,80}>.*?(?:</\2>|\Z)|^(?:>|    |\t)[^\n]*'
+    r'(```|~~~|""").*?(?:\1|\Z)|^(?:>|    |\t)[^\n]*'
+    r"|^<(\w{1,20})[^<>\n]{0,80}>\r?\n.*?(?:</\2>|\Z)|<(\w{1,20})[^<>\n]{0,80}>[^<]{0,4000}</\3>"
     r'|"[^"]{60,4000}"|“[^“”]{60,4000}”|「[^「」]{60,4000}」',
     re.DOTALL | re.MULTILINE,
 )
@@ -38,6 +42,15 @@ _INTRODUCES = re.compile(
     r"|sent me|(?:this|the|an?|following|my|his|her|their) (?:\w+ )?(?:article|e-?mail|letter|text|document|doc"
     r"|transcript|post|story|essay|message|passage|paragraph|contract|page|notes|log|draft|poem|script|readme|file"
     r"|report))\b|翻译|总结|润色|校对|改写|转发|原文|文章|邮件|文档|这段|这篇|合同)[^\n:：]{0,60}\Z"
+)
+_ASKS_ABOUT_WHAT_FOLLOWS = re.compile(
+    r"(?i)(?:please |can you )?(?:translate|summari[sz]e|proofread|rewrite|paraphrase) "
+    r"(?:this|the following)\b.{0,40}\n"
+    r"|[请帮我]{0,3}(?:翻译|总结|润色|校对)(?:一下)?(?:下面|以下|这).{0,12}\n"
+)
+_LIST = re.compile(r"(?m)^[^\n\0]{1,200}[:：](?:[ \r]*\n{1,2}(?:[-*•]|\d{1,2}[.、)])[^\n\0]{1,120}){1,12}$")
+_QUALIFIES = re.compile(
+    r"(?i)(?:except|but|unless|especially|only|apart|not|just kidding|jk|kidding)\b|除了|但|不过|尤其|开玩笑"
 )
 _BEFORE_A_QUESTION = re.compile(
     r"[,;—–-] ?(?:so |and |but )?(?=(?:what|which|how|where|any|can|could|would|do|does|is|are|should)\b)|[，；]",
@@ -76,9 +89,19 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
     if strong_only and not _has_strong_cue(text):
         return found
     for offset, line in _own_lines(text):
-        candidates, bonus = [], _ALONE_BONUS
+        if "\n" in line:
+            # A heading with its list. Quoted apart, the heading would say nothing and one item would seem all.
+            score, revises, subject, terms = judge(line.partition("\n")[0].strip())
+            found.append(Statement(position, offset, line, score + _ALONE_BONUS, revises, subject, terms))
+            continue
+        candidates, bonus = list[tuple[int, str, Verdict]](), _ALONE_BONUS
         for start, stop in sentence_spans(line):
             sentence = line[start:stop].strip()
+            if candidates and _QUALIFIES.match(sentence) and stop - candidates[-1][0] + offset <= _LONGEST_SENTENCE:
+                first, said, verdict = candidates[-1]
+                if not line[first - offset + len(said) : start].strip() and sentence[-1] not in "?？":
+                    candidates[-1] = first, line[first - offset : stop].strip(), verdict
+                    continue
             if strong_only and not _has_strong_cue(sentence):
                 bonus = 0 if sentence.endswith(("?", "？")) else bonus
                 continue
@@ -126,6 +149,11 @@ def _opening_of(question: str) -> tuple[str, Verdict]:
     return question, _QUESTION
 
 
+def _is_heading(block: str) -> bool:
+    heading = block.partition("\n")[0].strip()
+    return len(block) <= 2 * _LONGEST_SENTENCE and judge(heading).score >= LEAST_SCORE + _ALONE_BONUS
+
+
 def _own_lines(text: str) -> list[tuple[int, str]]:
     """Each line that the user wrote, with its offset."""
     # Blanking keeps the offsets.
@@ -136,9 +164,21 @@ def _own_lines(text: str) -> list[tuple[int, str]]:
         if _INTRODUCES.search(lead) and not own[colon.end() : colon.end() + 8].lstrip().startswith("\0"):
             own = own[: colon.end()]
             break
+    if request := _ASKS_ABOUT_WHAT_FOLLOWS.match(own):
+        own = request[0]
     if own is text and len(text) <= _LONGEST_TYPED and "\n" not in text:
         return [(0, text)]
+    lists = [
+        (found.start(), found[0].rstrip())
+        for found in islice(_LIST.finditer(own), _MOST_LISTS)
+        if _is_heading(found[0])
+    ]
+    for start, block in lists:
+        own = own[:start] + "\0" * len(block) + own[start + len(block) :]
     lines = [(line.start(), line[0]) for line in re.finditer(r"[^\s\0][^\r\n\0]*", own)]
     if sum(len(line) for _, line in lines) > _LONGEST_TYPED:
         lines = [end for end in dict.fromkeys((lines[0], lines[-1])) if len(end[1]) <= _LONGEST_TYPED]
-    return lines
+    return sorted(lines + lists)
+
+
+TEXT_CACHES.extend([judge.cache_clear, english.forget_words])

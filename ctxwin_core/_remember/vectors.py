@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 
-from .._memo import MEMO, Identity
+from .._errors import BadReplyError
+from .._folds.digests import digest_of
+from .._folds.shelf import Shelf
+from .._memo import Identity
 from .._plan import Hook, Invocation, Plan
 
 _BATCH = 64
@@ -22,6 +26,7 @@ class Vectors:
 
     def __init__(self, embedder: Callable[..., Any]) -> None:
         self.embedder = Identity(embedder)
+        self._name = _name_of(embedder)
         self._blocks: list[Any] = []
 
     @property
@@ -31,29 +36,42 @@ class Vectors:
     def truncate(self, length: int) -> None:
         self._blocks = [numpy.concatenate(self._blocks)[:length]] if self._blocks else []
 
-    def likeness(self, texts: Sequence[str], limit: int, query: str) -> Plan[dict[int, float]]:
+    def likeness(self, shelf: Shelf, texts: Sequence[str], limit: int, query: str) -> Plan[dict[int, float]]:
         """Scores, on the scale of a term's weight, for the passages below `limit` that are most like `query`."""
         embedder = self.embedder.value
         for start in range(sum(map(len, self._blocks)), limit, _BATCH):
             self._blocks.append(
-                (yield from self._embed(embedder, texts[start : min(limit, start + _BATCH)], False))
+                (yield from self._embed(shelf, embedder, texts[start : min(limit, start + _BATCH)], "passage"))
             )
         if len(self._blocks) > 1:
             self._blocks = [numpy.concatenate(self._blocks)]
         asking = isinstance(embedder, Hook) and embedder.for_query
-        (wanted,) = yield from self._embed(asking or embedder, [query], True)
+        (wanted,) = yield from self._embed(shelf.local(), asking or embedder, [query], "query")
         cosines = self._blocks[0][:limit] @ wanted
         deviations = (cosines - cosines.mean()) / max(float(cosines.std()), 1e-6) - _LEAST_DEVIATIONS
         best = numpy.argsort(-deviations, kind="stable")[:_MOST_ALIKE]
         return {int(at): round(_WEIGHT * float(deviations[at]), 3) for at in best if deviations[at] > 0}
 
-    def _embed(self, function: Callable[..., Any], texts: Sequence[str], is_query: bool) -> Plan[Any]:
-        known = {text: MEMO.get((self.embedder, is_query, hash(text))) for text in texts}
-        if missing := [text for text, vector in known.items() if vector is None]:
-            vectors = numpy.array((yield Invocation(function, (list(missing),))), dtype=numpy.float32)
+    def _embed(self, shelf: Shelf, function: Callable[..., Any], texts: Sequence[str], kind: str) -> Plan[Any]:
+        keys = {text: f"{kind}-{digest_of(self._name, text)}" for text in texts}
+        found = yield from shelf.load(list(keys.values()), _decoded)
+        if missing := [text for text, key in keys.items() if key not in found]:
+            vectors = numpy.array((yield Invocation(function, (list(missing),))), dtype="<f4")
             if vectors.ndim != 2 or len(vectors) != len(missing) or not numpy.isfinite(vectors).all():
-                raise ValueError("An embedder must return one finite vector for each text.")
-            for text, vector in zip(missing, vectors, strict=True):
-                known[text] = vector / (numpy.linalg.norm(vector) or 1)
-                MEMO.put((self.embedder, is_query, hash(text)), known[text], vector.nbytes)
-        return numpy.stack([known[text] for text in texts])
+                raise BadReplyError("it must return one finite vector for each text")
+            vectors /= numpy.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+            new = {keys[text]: vector for text, vector in zip(missing, vectors, strict=True)}
+            yield from shelf.save({key: base64.b64encode(vector.tobytes()).decode() for key, vector in new.items()})
+            found |= new
+        return numpy.stack([found[keys[text]] for text in texts])
+
+
+def _decoded(stored: str) -> Any:
+    return numpy.frombuffer(base64.b64decode(stored, validate=True), dtype="<f4")
+
+
+def _name_of(embedder: Any) -> str:
+    """What tells one embedder's stored vectors from another's."""
+    owner = embedder.owner if isinstance(embedder, Hook) else embedder
+    model = getattr(owner, "model_name", None) or getattr(owner, "model", None)
+    return f"{getattr(owner, '__qualname__', type(owner).__qualname__)} {model if isinstance(model, str) else ''}"

@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from .._errors import BadReplyError
 from .._message import as_text
 from .._plan import Hook
 
@@ -39,4 +40,7 @@ def profile_extractor(complete: Callable[[str], Any]) -> Callable[[list[str], di
 
 def _parsed(reply: str) -> Any:
     answer = reply.rpartition("</think>")[2]
-    return json.JSONDecoder().raw_decode(answer, answer.index("{"))[0]
+    try:
+        return json.JSONDecoder().raw_decode(answer, answer.index("{"))[0]
+    except ValueError:
+        raise BadReplyError("the model's reply has no JSON object") from None

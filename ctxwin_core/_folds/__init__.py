@@ -1,0 +1,1 @@
+"""The summary and the profile: running states into which each old message is folded once."""

@@ -1,0 +1,31 @@
+"""Digests of a history, by which any process finds what was made from these very messages."""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+
+from .._ledger import Ledger
+
+SHORT = 12
+"""Hex digits of a message's own digest."""
+
+
+def digest_of(*parts: object) -> str:
+    return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+class Digests:
+    def __init__(self) -> None:
+        self.own: list[str] = []
+        self.chain = [""]
+        """For each length, a digest of all the messages up to it."""
+
+    def extend(self, ledger: Ledger) -> None:
+        for at in range(len(self.own), len(ledger)):
+            notes = ledger.old_notes[at].remembered if at in ledger.old_notes else ()
+            own = digest_of(ledger.by_user[at], ledger.names[at], ledger.words[at], ledger.outputs[at])
+            self.own.append(own[:SHORT])
+            self.chain.append(digest_of(self.chain[-1], own, *notes))
+
+    def truncate(self, length: int) -> None:
+        del self.own[length:], self.chain[length + 1 :]

@@ -1,0 +1,153 @@
+"""Bringing the summary and the profile up to a layout's cut, in a bounded number of calls."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from .. import _notes
+from .._counter import Counter
+from .._layout import Layout, Layouts
+from .._message import Body, Edit
+from .._options import WindowOptions
+from .._plan import Plan
+from .._remember.memory import Memory
+from .._remember.shares import Wanted, full_shares
+from .._shorten import shortened
+from .chunks import chunks, first_piece
+from .digests import digest_of
+from .folded import Folded
+from .jobs import JOBS, Job, Step, work
+from .kinds import Kind, Profile, Summary, profile_in
+from .progress import Finder, Progress, read_state
+from .shelf import Desk, decoded
+
+_MOST_CALLS = 2
+_EARLIER_POINTS = 16
+# In the background, the first stretch is summarized once the log fills this much of the room.
+_NEARLY_FULL = 0.75
+_KINDS: dict[str, type[Summary | Profile]] = {"summarizer": Summary, "extractor": Profile}
+
+
+class Folder:
+    def __init__(self, options: WindowOptions, counter: Counter, budget: int, desk: Desk, layouts: Layouts) -> None:
+        self._options, self._counter, self._budget = options, counter, budget
+        self._desk, self._layouts = desk, layouts
+        self._background = options.get("background")
+        self._calls_left = dict.fromkeys(_KINDS, _MOST_CALLS)
+        self._digests = Memory.of(layouts.ledger).digests
+        self._digests.extend(layouts.ledger)
+
+    def fold(self, layout: Layout, wanted: Wanted, room: int) -> Plan[Folded]:
+        ledger = self._layouts.ledger
+        has_gap = sum(stop - start for start, stop in layout.spans) < len(ledger)
+        cut = layout.spans[-1][0] if has_gap and layout.spans else 0
+        # The first cut will fall about here, in tokens.
+        first = sum(full_shares(self._budget, wanted)) if ledger.lean[-1] > _NEARLY_FULL * room else None
+        summary, profile = Progress("", cut), Progress("", cut)
+        if wanted.summary_tokens:
+            fed_back = (line for notes in ledger.old_notes.values() for line in notes.remembered)
+            seed = next((line.text for line in fed_back if line.label == _notes.SUMMARY), "")
+            summary = yield from self._reach(self._kind("summarizer"), seed, cut, first)
+        if wanted.anchors and "extractor" in self._options:
+            profile = yield from self._reach(self._kind("extractor"), "", cut, first)
+        return Folded(
+            summary.state, profile_in(profile.state), max(0, cut - min(summary.position, profile.position))
+        )
+
+    def with_summarized_messages(self, layout: Layout) -> Plan[Layout]:
+        """The layout with a summary, where one can be had, in place of each text that was shortened to fit."""
+        if not self._options.get("summarize_oversized"):
+            return layout
+        counter, edits, tokens = self._counter, dict(layout.shortened), layout.tokens
+        for entry, edit in reversed(list(self._layouts.changes(layout))):
+            if not edit or edit is entry.stubbed:
+                continue
+            bodies: dict[int, Body | None] = dict(edit.bodies)
+            for at, body in edit.bodies.items():
+                whole = self._layouts.original(entry.position).bodies[at].text
+                if body and body.text != whole and (summary := (yield from self._summary_of(whole))):
+                    size = counter.text(body.text)
+                    text = shortened(f"[summary of {len(whole):,} characters]\n{summary}", size, "head", counter)
+                    if counter.text(text) <= size:
+                        bodies[at], tokens = body._replace(text=text), tokens + counter.text(text) - size
+                        edits[entry.position] = Edit(bodies)
+        return layout._replace(shortened=edits, tokens=tokens)
+
+    def _kind(self, role: str) -> Kind:
+        return _KINDS[role](self._options, self._counter, self._budget)
+
+    def _reach(self, kind: Kind, seed: str, cut: int, first: int | None) -> Plan[Progress]:
+        """The best state for a window whose history starts at `cut`."""
+        cutter, finder = self._layouts.cutter, Finder(self._desk.shelf(kind.function), kind.name, self._digests)
+        progress = start = Progress(seed, 0)
+        if cut:
+            progress = (yield from self._find(finder, cut)) or start
+        else:
+            finder.saw_opening()
+        if progress.position < cut:
+            target = max(cut, cutter.coarse_point(cut))
+            if progress.is_carried:
+                # The grid of such a log slides every turn, so a whole step is read ahead of the cut.
+                target = cutter.coarse_point(min(target + 1, cutter.newest))
+            done = yield from self._advance(kind, finder, progress, max(cut, target))
+            # Another request may have done it.
+            progress = done or (progress if self._background else (yield from self._find(finder, cut))) or start
+        elif self._background and (cut or first is not None):
+            upcoming = cutter.coarse_point(min(progress.position + 1, cutter.newest), 0 if cut else first or 0)
+            if progress.position < upcoming < cutter.newest and finder.shelf.peek(finder.key(upcoming)) is None:
+                yield from self._advance(kind, finder, progress, upcoming)
+        return progress
+
+    def _find(self, finder: Finder, cut: int) -> Plan[Progress | None]:
+        cutter = self._layouts.cutter
+        target = max(cut, cutter.coarse_point(cut))
+        return finder.find(cut, target, cutter.coarse_points_before(cut, _EARLIER_POINTS))
+
+    def _advance(self, kind: Kind, finder: Finder, progress: Progress, target: int) -> Plan[Progress | None]:
+        stretch_left = chunks(kind, self._layouts, progress.position, progress.offset, target)
+        pieces = list(islice(stretch_left, self._calls_left[kind.role]))
+        reached, steps = [], []
+        for chunk in pieces:
+            reached.append(progress._replace(position=chunk.position, offset=chunk.offset))
+            latest_key, latest = finder.latest_entry(reached[-1], chunk.checked)
+            is_exact = not (chunk.offset or progress.is_carried)
+            steps.append(
+                Step(chunk.texts, finder.key(chunk.position) if is_exact else None, latest_key, [*latest[1:]])
+            )
+        # Requests that race for one stretch must agree on its name, though their logs may end differently.
+        stretch = finder.conversation if progress.is_carried else finder.key(progress.position or pieces[0].checked)
+        claim = digest_of(stretch, progress.state, progress.offset)
+        states = yield from self._run(kind, finder, claim, progress.state, steps)
+        return reached[len(states) - 1]._replace(state=states[-1]) if states else None
+
+    def _summary_of(self, text: str) -> Plan[str | None]:
+        kind = self._kind("summarizer")
+        finder = Finder(self._desk.shelf(kind.function), kind.name, self._digests)
+        key = f"{kind.name}-message-{digest_of(text)}"
+        if not (known := (yield from finder.shelf.load([key], read_state))) and (
+            calls := self._calls_left[kind.role]
+        ):
+            rest = _notes.escaped(shortened(text, calls * kind.chunk_tokens * 4 // 5, "both", self._counter))
+            steps: list[Step] = []
+            while rest and len(steps) < calls:
+                piece = first_piece(rest, 0, kind.chunk_tokens, self._counter)
+                rest = rest[len(piece) :]
+                steps.append(Step([piece], None, None, []))
+            steps[-1] = steps[-1]._replace(key=key)
+            yield from self._run(kind, finder, digest_of(key), "", steps)
+            return read_state(finder.shelf.peek(key) or "")
+        return known.get(key)
+
+    def _run(self, kind: Kind, finder: Finder, claim: str, state: str, steps: list[Step]) -> Plan[list[str]]:
+        self._calls_left[kind.role] -= len(steps)
+        job = Job(kind.role, self._desk.scope, finder.conversation, f"claim-{claim}", state, steps)
+        return JOBS.run(job, kind, finder.shelf, self._background)
+
+
+def run_job(text: str, options: WindowOptions, counter: Counter, budget: int) -> Plan[None]:
+    if (fields := decoded(text)) is None:
+        raise ValueError("This is not a job of this version of ctxwin.")
+    job = Job(*fields)
+    job = job._replace(steps=[Step(*step) for step in job.steps])
+    kind = _KINDS[job.role](options, counter, budget)
+    yield from work(job, kind, Desk(options["memo"], job.scope).shelf(kind.function), lambda: False)
