@@ -1,6 +1,6 @@
 """Fit a long conversation into a model's context window and keep what matters."""
 
-from ._errors import BudgetError, MessageError
+from ._errors import BoundThinkingError, BudgetError, MessageError
 from ._folds.extractor import profile_extractor
 from ._message import PIN
 from ._options import WindowOptions
@@ -10,6 +10,7 @@ from ._window import ContextWindow
 
 __all__ = [
     "PIN",
+    "BoundThinkingError",
     "BudgetError",
     "ContextWindow",
     "Fitted",

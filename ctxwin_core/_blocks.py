@@ -21,10 +21,8 @@ _MEDIA: dict[str, MediaKind] = {
 }
 _MEDIA_BY_MIME: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 _DATE_FIELDS = ("timestamp", "created_at", "date")
-_SIDE_FIELDS = frozenset(
-    {PIN_KEY, *_DATE_FIELDS, "images", "audio", "refusal", "thinking", "thinking_blocks"}
-    | {"reasoning", "reasoning_content", "reasoning_details"}
-)
+REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks")
+_SIDE_FIELDS = frozenset({PIN_KEY, *_DATE_FIELDS, *REASONING_FIELDS, "images", "audio", "refusal"})
 _SEALED_FIELDS = ("signature", "encrypted_content", "data")
 
 
@@ -138,6 +136,8 @@ def edit_content(content: Any, edit: Edit, describe: Callable[[], Message]) -> A
             elif result := edit.bodies[position]:
                 blocks.append({**block, "content": _edit_result(block.get("content"), result)})
             position += 1
+        elif edit.sheds_reasoning and kind in _REASONING:
+            continue
         elif kind not in _CALLS or read_call(block).id not in dropped:
             blocks.append(original)
     return _with_body(blocks, own, keep_others=True) if own and own.answers is None else blocks

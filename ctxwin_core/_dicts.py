@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._blocks import as_mapping, content_with_note, edit_content, read_call, read_content, with_side_fields
+from ._blocks import (
+    REASONING_FIELDS,
+    as_mapping,
+    content_with_note,
+    edit_content,
+    read_call,
+    read_content,
+    with_side_fields,
+)
 from ._message import PIN_KEY, Call, Edit, Message, Role, role_named
 from ._snapshot import freeze
 
@@ -41,8 +49,8 @@ class DictFormat:
         if key == "output" and edit.dropped_calls:
             # An unanswered call that is an item of its own has nothing left but its note.
             return {"role": "assistant", "content": edit_content(None, edit, lambda: self.describe(message))}
-        copy = edited_fields(fields, edit.dropped_calls)
-        if edit.bodies or edit.dropped_calls:
+        copy = edited_fields(fields, edit)
+        if any(edit):
             copy[key] = edit_content(fields.get(key), edit, lambda: self.describe(message))
         return copy
 
@@ -72,11 +80,12 @@ def read_calls(fields: Mapping[str, Any]) -> tuple[Call, ...]:
     return (read_call(fields["function_call"]),) if fields.get("function_call") else ()
 
 
-def edited_fields(fields: Mapping[str, Any], dropped: frozenset[int]) -> dict[str, Any]:
-    """A copy less our mark and some of the calls that `read_calls` gives. Providers refuse an empty list."""
+def edited_fields(fields: Mapping[str, Any], edit: Edit) -> dict[str, Any]:
+    """A copy less our mark and what the edit removes. Providers refuse an empty list of calls."""
     copy = dict(fields)
-    copy.pop(PIN_KEY, None)
-    if dropped:
+    for name in (PIN_KEY, *(REASONING_FIELDS if edit.sheds_reasoning else ())):
+        copy.pop(name, None)
+    if dropped := edit.dropped_calls:
         copy.pop("function_call", None)
         calls = [call for at, call in enumerate(copy.pop("tool_calls", None) or ()) if at not in dropped]
         if calls:

@@ -39,5 +39,16 @@ class MessageError(ValueError):
         return f"Message {self.index} is malformed: {self.cause}"
 
 
+class BoundThinkingError(ValueError):
+    """The window had to change in the middle of a tool loop, which this model would refuse."""
+
+    def __str__(self) -> str:
+        return (
+            "The window had to change in the middle of a tool loop, and this model refuses a thinking block whose "
+            'preceding text has changed. Send thinking.block_binding.prefix_mismatch_behavior="drop_block", with '
+            "its beta header, and pass drop_block=True. The agent hooks do both for Anthropic's own clients."
+        )
+
+
 class BadReplyError(ValueError):
     """A function of the user's gave something unusable. It is reported, never raised, and quotes no text."""

@@ -16,7 +16,7 @@ from . import _notes
 from ._budget import Budget
 from ._counter import is_plain
 from ._cut import Rules
-from ._errors import BudgetError, MessageError
+from ._errors import BoundThinkingError, BudgetError, MessageError
 from ._fates import Fates
 from ._folds.folded import NOTHING_FOLDED, Folded, summary_tokens
 from ._folds.shelf import Desk
@@ -24,12 +24,14 @@ from ._layout import Layout, Layouts
 from ._ledger import MARKED, Ledger, Shape
 from ._ledgers import LEDGERS
 from ._message import Edit, describe
+from ._models import binds_thinking
 from ._plan import Plan
 from ._remember.note_writer import NO_NOTE, SEAM_TOKENS, Note, NoteWriter, facts_of, hidden_by
 from ._remember.shares import Shares, Wanted, full_shares, shares_for
 from ._report import Fitted, MessageReport, Quote, Report
 from ._request import Request
 from ._search import search
+from ._thinking import extends, has_running_thinking
 
 _ACKNOWLEDGEMENT = "OK."
 _ADVICE = {
@@ -101,9 +103,17 @@ class Fit:
 
     def plan(self) -> Plan[Fitted[Any]]:
         request, limit = self._request, self._budget.tokens - self._reserved
-        with LEDGERS.lend(
-            self._shape(), self._history, len(self._lead), self._chosen(), self._desk.place
-        ) as ledger:
+        shape, chosen, was_as_is = self._shape(), self._chosen(), False
+        if binds_thinking(request.options.get("model")):
+            # Thinking is kept only while the log is sent exactly as it is.
+            with LEDGERS.lend(shape, self._history, len(self._lead), chosen, self._desk.place) as ledger:
+                placed = self._place(ledger, len(ledger))
+                if not self._is_as_is(placed):
+                    newest, asked = placed.layouts.cutter.newest, placed.layouts.cutter.question
+                    has_shed = any(entry.has_reasoning for entry in ledger.entries_in(0, max(0, asked)))
+                    was_as_is = has_shed and self._is_as_is(self._place(ledger, newest))
+                    shape = shape._replace(sheds_reasoning=True)
+        with LEDGERS.lend(shape, self._history, len(self._lead), chosen, self._desk.place) as ledger:
             placed = self._place(ledger, len(ledger))
             is_empty = self._is_empty and not self._question
             if placed.tokens > limit and not is_empty:
@@ -129,7 +139,21 @@ class Fit:
                     raise self._refusal(placed, built.tokens)
                 # The counter gave more for the whole than for its parts.
                 shares = shares.within(min(sum(shares) * 3 // 4, sum(shares) - (built.tokens - limit)))
-            return self._fitted(placed, built, notes, folded.backlog)
+            is_stale = shape.sheds_reasoning and has_running_thinking(placed.layouts, placed.layout)
+            if is_stale and not request.options.get("drop_block"):
+                # The request before this one was the log up to its newest step.
+                before = self._place(ledger, placed.layouts.cutter.newest)
+                notes_before = yield from self._notes(writer, before, before.shares, folded)
+                if was_as_is or notes_before != notes or not extends(placed[:2], before[:2]):
+                    raise BoundThinkingError
+                is_stale = False
+            return self._fitted(placed, built, notes, folded.backlog, is_stale)
+
+    def _is_as_is(self, placed: Placed) -> bool:
+        is_edited = any(
+            edit or entry.repair or entry.omitted for entry, edit in placed.layouts.changes(placed.layout)
+        )
+        return placed.layout.spans == ((0, placed.layouts.cutter.end),) and not (is_edited or self._facts)
 
     def _take_note_off_system(self) -> None:
         """A note that is fed back in the system message is moved to where the ledger looks for old notes."""
@@ -174,6 +198,7 @@ class Fit:
             options.get("keep") or "both",
             tuple(filter(tags.get, tags)),
             self._question == "",
+            bool(options.get("history_tool")),
         )
 
     def _chosen(self) -> frozenset[int]:
@@ -219,7 +244,7 @@ class Fit:
         remembered = anchored = writer.remembered(hidden, shares, folded.summary, folded.profile)
 
         share = shares.recall
-        if share and question + 1 < len(ledger):
+        if share and question + 1 < layouts.cutter.end:
             # Recall sees the window as it was when the question came, so it holds still through a tool loop.
             asked = self._place(ledger, question + 1)
             if (hidden_then := hidden_by(asked.layouts, asked.layout)).limit:
@@ -251,7 +276,9 @@ class Fit:
             return Built(messages, request.measure(messages), noted, in_system)
         return Built(messages, tokens + sum(noted.values()), noted, in_system)
 
-    def _fitted(self, placed: Placed, built: Built, notes: tuple[Note, Note], backlog: int) -> Fitted[Any]:
+    def _fitted(
+        self, placed: Placed, built: Built, notes: tuple[Note, Note], backlog: int, is_stale: bool
+    ) -> Fitted[Any]:
         request, ledger, lead = self._request, placed.layouts.ledger, len(self._lead)
         sent, tokens, reserved = built.messages, built.tokens, self._reserved
         if request.log and not sent:
@@ -283,7 +310,12 @@ class Fit:
             _quoted=partial(_quotes, notes, lead),
             _expand=Fates(placed.layouts, placed.layout, built.noted, system, self._length),
         )
-        return Fitted(request.format.export(sent), tokens, self._budget.left_for_answer(tokens + reserved), report)
+        # The recall note is gone by the next turn, so what follows it will differ.
+        carrier = placed.layouts.carriers(placed.layout, self._length)[1] if notes[1].text else len(ledger)
+        moving = sum(stop - max(start, carrier) for start, stop in placed.layout.spans if stop > carrier)
+        stable = max(0, len(sent) - max(0, moving - self._is_pending))
+        answer_tokens = self._budget.left_for_answer(tokens + reserved)
+        return Fitted(request.format.export(sent), tokens, answer_tokens, report, stable, is_stale)
 
     def _refusal(self, smallest: Placed, tokens: int) -> BudgetError:
         request, layouts = self._request, smallest.layouts

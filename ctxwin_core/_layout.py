@@ -33,7 +33,7 @@ class Layouts:
         self.history = history
         self.cutter = cutter = Cutter(ledger, rules, end)
         self._rules = rules
-        self._shrinker = Shrinker(ledger.shape.counter, ledger.shape.keep)
+        self._shrinker = Shrinker(ledger.shape.counter, ledger.shape.keep, ledger.shape.references)
         self._pins = [] if rules.max_turns == 0 else cutter.pinned_turns()
         self.pin_tokens = self._with_pins([], end).tokens if self._pins else 0
         self.required = cutter.required + self.pin_tokens

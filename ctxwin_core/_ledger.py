@@ -22,7 +22,20 @@ from ._message import MAX_CHARACTERS, ROLES, Edit, Format, Message, describe
 from ._notes import OldNotes, Tag, take_off
 from ._options import Keep
 from ._shorten import Shrinker, stub
-from ._steps import ASIDE, FINISHED, JOINED, MARKS, OBSERVATION, STEP, TURN, Slot, arrange, omit_finished_tool_steps
+from ._steps import (
+    ASIDE,
+    FINISHED,
+    JOINED,
+    MARKS,
+    OBSERVATION,
+    SHED,
+    STEP,
+    TURN,
+    Slot,
+    arrange,
+    omit_finished_tool_steps,
+    shed_finished_reasoning,
+)
 
 MARKED = "pinned; its mark was removed"
 NOTED = "its note from an earlier window was removed"
@@ -46,6 +59,8 @@ class Shape(NamedTuple):
     note_tags: tuple[Tag, ...]
     """The kinds of note that this window writes, and so takes off the messages that it is given."""
     may_end_open: bool
+    references: bool
+    sheds_reasoning: bool = False
 
 
 class Derived(Protocol):
@@ -72,7 +87,7 @@ class Entry(NamedTuple):
 
     @property
     def is_broken(self) -> bool:
-        return self.reason not in ("", FINISHED, MARKED, NOTED)
+        return self.reason not in ("", FINISHED, SHED, MARKED, NOTED)
 
 
 class Ledger:
@@ -135,7 +150,7 @@ class Ledger:
         if unchanged == len(history) == len(self):
             return
         # Under these options a turn costs less once it is finished, so it is read again whole.
-        by_turn = self.shape.drop_tool_steps or self.shape.max_message_tokens
+        by_turn = self.shape.drop_tool_steps or self.shape.max_message_tokens or self.shape.sheds_reasoning
         start = max(0, self.marks.rfind(TURN, 0, unchanged))
         start = start if by_turn else max(start, self.marks.rfind(STEP, start, unchanged))
         self._truncate(start)
@@ -150,6 +165,8 @@ class Ledger:
             question = next((slot for slot in reversed(slots) if slot.mark == TURN), None)
             if self.shape.drop_tool_steps:
                 omit_finished_tool_steps(slots)
+            if self.shape.sheds_reasoning:
+                shed_finished_reasoning(slots)
         for slot in slots:
             self._append(slot, slot is question)
         if broken := [entry.source for entry in self.entries_in(unchanged, len(self)) if entry.is_broken]:
@@ -221,10 +238,10 @@ class Ledger:
         capped = stubbed = None
         if cap and full > cap and (shape.shorten_question or not is_question) and not slot.pinned:
             alone = {0: message}
-            if capped := Shrinker(counter, shape.keep).shrink(alone, alone, full - cap).get(0):
+            if capped := Shrinker(counter, shape.keep, shape.references).shrink(alone, alone, full - cap).get(0):
                 full = counter.message(message.edited(capped))
         lean = full
-        if slot.is_result and not (slot.omitted or slot.pinned) and (stubbed := _stubs(message, capped, counter)):
+        if slot.is_result and not (slot.omitted or slot.pinned) and (stubbed := _stubs(message, capped, shape)):
             lean = counter.message(message.edited(stubbed))
 
         self._append_text(slot, message)
@@ -282,13 +299,13 @@ class Ledger:
             self.derived.truncate(length)
 
 
-def _stubs(message: Message, capped: Edit | None, counter: Counter) -> Edit | None:
+def _stubs(message: Message, capped: Edit | None, shape: Shape) -> Edit | None:
     """Replace each result that is clearly larger than its stub."""
     sent = message.edited(capped) if capped else message
-    stubs = {}
+    stubs, counter = {}, shape.counter
     for at, body in enumerate(message.bodies):
         if body.answers is not None or not message.is_result:
-            short = stub(body)
+            short = stub(body, shape.references)
             if counter.body(sent.bodies[at]) > 2 * counter.body(short):
                 stubs[at] = short
     return Edit({**(capped.bodies if capped else {}), **stubs}) if stubs else None

@@ -60,6 +60,7 @@ class Edit(NamedTuple):
     bodies: Mapping[int, Body | None]
     """A body's new text, with all of its media or none. None removes a result."""
     dropped_calls: frozenset[int] = frozenset()
+    sheds_reasoning: bool = False
 
 
 class Message(NamedTuple):
@@ -95,7 +96,7 @@ class Message(NamedTuple):
     def edited(self, edit: Edit) -> Message:
         """The description of the copy that `Format.edit` makes."""
         bodies = (edit.bodies.get(at, body) for at, body in enumerate(self.bodies))
-        return self._replace(
+        return (self._replace(reasoning=None, sealed=0) if edit.sheds_reasoning else self)._replace(
             bodies=tuple(body for body in bodies if body is not None),
             calls=tuple(call for at, call in enumerate(self.calls) if at not in edit.dropped_calls),
         )

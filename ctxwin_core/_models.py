@@ -92,6 +92,11 @@ def rates_of(model: str | None) -> Rates:
     return next((rates for pattern, rates in _RATES if re.match(pattern, name)), UNKNOWN)
 
 
+def binds_thinking(model: str | None) -> bool:
+    """Whether a thinking block is refused once anything before it has changed: Claude from 5.1 on."""
+    return bool(model and re.match(r"claude-[a-z]+-(5[-.][1-9]|[6-9]|\d\d)", _bare_name(model)))
+
+
 def limits_of(model: str) -> Limits | None:
     name = _bare_name(model)
     return next((limits for pattern, limits in _LIMITS if re.fullmatch(pattern, name)), None)

@@ -44,6 +44,11 @@ class WindowOptions(TypedDict, total=False):
     shorten_question: bool | None
     """Shorten the user's latest message when it cannot fit, instead of raising `BudgetError`."""
 
+    history_tool: bool | None
+    """Give an agent a tool that searches and reads what its window leaves out, and put references in markers."""
+    drop_block: bool | None
+    """Says that requests go out with Anthropic's `prefix_mismatch_behavior="drop_block"`."""
+
     anchors: bool | None
     """Quote the user's standing statements once they leave the window. Default: True."""
     recall: bool | None
@@ -107,7 +112,16 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "model": (lambda value: isinstance(value, str), "a model's name"),
     "window_share": (lambda value: type(value) is not bool and isinstance(value, (int, float)), "a number"),
     **dict.fromkeys(
-        ("drop_tool_steps", "shorten_question", "anchors", "recall", "summarize_oversized", "notes_in_system"),
+        (
+            "drop_tool_steps",
+            "shorten_question",
+            "anchors",
+            "recall",
+            "summarize_oversized",
+            "notes_in_system",
+            "history_tool",
+            "drop_block",
+        ),
         (lambda value: isinstance(value, bool), "True or False"),
     ),
     "summarizer": (callable, "a function of a prompt"),

@@ -105,3 +105,7 @@ class Fitted(Generic[M]):
     answer_tokens: int | None
     """How long the answer may be. None if the model's window is not known."""
     report: Report
+    stable: int
+    """How many of the messages will start the next turn's request too, unless the cut moves."""
+    needs_drop_block: bool
+    """Whether the running turn has thinking blocks that the model would refuse without `drop_block`."""

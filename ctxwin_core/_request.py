@@ -33,7 +33,7 @@ class Request:
     def system(self) -> list[Message]:
         """The leading system messages."""
         system = []
-        for message in self._described(self.log):
+        for message in self.described(self.log):
             if message.role != "system":
                 break
             system.append(message)
@@ -43,12 +43,12 @@ class Request:
         if self.counts_whole:
             return self.measure(self.log)
         overhead = self.counter.overhead(self.tools) if self.log or self.tools else 0
-        return overhead + sum(map(self.counter.message, self._described(self.log)))
+        return overhead + sum(map(self.counter.message, self.described(self.log)))
 
     def measure(self, messages: list[Any]) -> int:
         """The size of a request under a counter of whole lists."""
         if not (own := self.options.get("token_counter")):
-            return count_templated(self.counter, list(self._described(messages)), self.tools)
+            return count_templated(self.counter, list(self.described(messages)), self.tools)
         tokens = size_of(own(self.format.export(messages)), "token_counter") if messages else 0
         return tokens + self.counter.tools(self.tools)
 
@@ -56,10 +56,10 @@ class Request:
         if "token_counter" in self.options:
             return not self.tools
         if self.counts_whole:
-            return is_plain or not media_of(self._described(sent))
+            return is_plain or not media_of(self.described(sent))
         return self.counter.exact and is_plain and not self.tools
 
-    def _described(self, messages: Iterable[Any]) -> Iterable[Message]:
+    def described(self, messages: Iterable[Any]) -> Iterable[Message]:
         return (describe(self.format, message, index) for index, message in enumerate(messages))
 
 

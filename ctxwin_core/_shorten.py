@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -54,17 +55,25 @@ def shorten_tokens(
     return [*ids[: prefix + head], *marker, *ids[len(ids) - tail :]]
 
 
-def stub(body: Body) -> Body:
+def reference_to(text: str) -> str:
+    """It goes by content, so it holds whatever the position, the format or the fork."""
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def stub(body: Body, has_reference: bool) -> Body:
     """What stands for an old tool result."""
     sizes = [f"{len(body.text):,} characters"] if body.text else []
     sizes += [_attachments(body)] if body.media else []
-    return Body(f"[old tool result omitted: {' and '.join(sizes)}]", (), body.answers)
+    return Body(
+        f"[old tool result omitted: {' and '.join(sizes)}{_reference(body, has_reference)}]", (), body.answers
+    )
 
 
 class Shrinker:
     """Shares a cut among several messages: the largest bodies lose first, down to one common size."""
 
-    def __init__(self, counter: Counter, keep: Keep) -> None:
+    def __init__(self, counter: Counter, keep: Keep, has_references: bool) -> None:
+        self._has_references = has_references
         self._counter = counter
         self._keep = keep
 
@@ -99,23 +108,31 @@ class Shrinker:
                 # The user's words beside a tool result are theirs, not the tool's.
                 if body.answers is not None or not message.is_result:
                     size = self._counter.body(body)
-                    markers = self._counter.text(f"\n{_marker(999_999_999)}\n{_media_marker(body)}")
+                    markers = self._counter.text(
+                        f"\n{_marker(999_999_999, _reference(body, self._has_references))}\n{_media_marker(body)}"
+                    )
                     sizes[key, at] = size, min(size, markers + _LEAST_KEPT_TOKENS)
         return sizes
 
     def _shorten(self, body: Body, limit: int) -> Body:
         counter = self._counter
-        text_tokens = counter.text(body.text)
+        text_tokens, reference = counter.text(body.text), _reference(body, self._has_references)
         room = limit - (counter.body(body) - text_tokens)
         if body.media and room >= min(text_tokens, limit // 2):
-            text = _shorten(body.text, "", room, self._keep, counter)
+            text = _shorten(body.text, "", room, self._keep, counter, reference)
             if counter.text(text) <= room:
                 return body._replace(text=text)
-        return Body(_shorten(body.text, _media_marker(body), limit, self._keep, counter), (), body.answers)
+        return Body(
+            _shorten(body.text, _media_marker(body), limit, self._keep, counter, reference), (), body.answers
+        )
 
 
-def _marker(missing: int) -> str:
-    return f"[... {missing:,} characters omitted ...]"
+def _reference(body: Body, is_wanted: bool) -> str:
+    return f", ref={reference_to(body.text)}" if is_wanted and body.text else ""
+
+
+def _marker(missing: int, reference: str) -> str:
+    return f"[... {missing:,} characters omitted{reference} ...]"
 
 
 def _attachments(body: Body) -> str:
@@ -131,7 +148,7 @@ def _ends(kept: int, keep: Keep) -> tuple[int, int]:
     return head, kept - head
 
 
-def _shorten(text: str, suffix: str, limit: int, keep: Keep, counter: Counter) -> str:
+def _shorten(text: str, suffix: str, limit: int, keep: Keep, counter: Counter, reference: str = "") -> str:
     """The most of `text` that fits with `suffix`; the marker alone if nothing does."""
     whole = counter.text(text + suffix)
     if whole <= limit:
@@ -140,7 +157,7 @@ def _shorten(text: str, suffix: str, limit: int, keep: Keep, counter: Counter) -
     def cut_to(characters: int) -> str:
         head, tail = _ends(characters, keep)
         stop, start = _boundary(text, head, -1), _boundary(text, len(text) - tail, 1)
-        return "\n".join(filter(None, (text[:stop], _marker(start - stop), text[start:]))) + suffix
+        return "\n".join(filter(None, (text[:stop], _marker(start - stop, reference), text[start:]))) + suffix
 
     return _longest(cut_to, len(text), whole, limit, counter.text_once)
 

@@ -28,6 +28,7 @@ ASIDE = 4
 UNANSWERED = "its tool call has no result"
 ORPHANED = "it answers no tool call"
 FINISHED = "drop_tool_steps"
+SHED = "its thinking was bound to text that has changed"
 
 MARKS = {"user": TURN, "assistant": STEP}
 OBSERVATION = "Observation:"
@@ -103,6 +104,18 @@ def omit_finished_tool_steps(slots: Sequence[Slot]) -> None:
             step = []
         if slot.in_tool_step and not slot.pinned and (step or slot.mark in (STEP, LOOSE)):
             step.append(slot)
+
+
+def shed_finished_reasoning(slots: Sequence[Slot]) -> None:
+    last_turn = max((at for at, slot in enumerate(slots) if slot.mark == TURN), default=0)
+    for slot in slots[:last_turn]:
+        if slot.message.reasoning is not None and not (slot.omitted or slot.message.is_item):
+            # Providers refuse an empty reply.
+            filler = {} if slot.message.calls or slot.message.has_own_words else {0: Body("[no reply]")}
+            earlier = slot.repair or Edit({})
+            slot.message = slot.message.edited(Edit(filler, sheds_reasoning=True))
+            slot.repair = Edit({**earlier.bodies, **filler}, earlier.dropped_calls, sheds_reasoning=True)
+            slot.reason = slot.reason or SHED
 
 
 def _is_thought(message: Message) -> bool:

@@ -106,6 +106,18 @@ class ContextWindow:
             return self._counter().text(messages)
         return Request(self._options, self._counter(), format, messages, tools).count()
 
+    def look_up(
+        self, messages: Iterable[Any], *, query: str = "", ref: str = "", page: int = 1, format: Format = DICTS
+    ) -> str:
+        """An agent's history tool: search a log, or read the text that a marker's `ref` names, page by page.
+
+        The answer takes at most a sixth of the budget and 2,000 tokens.
+        """
+        from ._look_up import look_up
+
+        request = Request(self._options, counter := self._counter(), format, messages, None)
+        return look_up(request.described(request.log), counter, min(self.budget // 6, 2_000), query, ref, page)
+
     def forget(self, scope: str | None = None) -> None:
         """Delete all that was derived from a conversation, here and in the store. Running jobs save nothing.
 

@@ -91,7 +91,10 @@ class LangChainFormat:
             # The provider's raw copy would be sent if no parsed call were left.
             dropped = frozenset(range(len(read_calls(native.additional_kwargs))))
         return native.model_copy(
-            update={**update, "additional_kwargs": edited_fields(native.additional_kwargs, dropped)}
+            update={
+                **update,
+                "additional_kwargs": edited_fields(native.additional_kwargs, edit._replace(dropped_calls=dropped)),
+            }
         )
 
     def with_note(self, message: Any, note: str) -> BaseMessage:

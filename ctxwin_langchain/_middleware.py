@@ -1,10 +1,9 @@
 """The window as middleware for `create_agent`, where it sees every model call whole."""
 
-from __future__ import annotations
-
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, cast
 
 from langchain.agents.middleware.types import (
@@ -15,20 +14,24 @@ from langchain.agents.middleware.types import (
     ModelResponse,
     PrivateStateAttr,
 )
+from langchain.tools import ToolRuntime
 from langchain_core.messages import SystemMessage
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command
 from typing_extensions import NotRequired, Unpack
 
-from ctxwin_core import ContextWindow, WindowOptions
+from ctxwin_core import BudgetError, ContextWindow, Fitted, WindowOptions
+from ctxwin_core.agents import MOST_RETRIES, TOOL_DESCRIPTION, TOOL_NAME, is_overflow, smaller_budget
 from ctxwin_core.formats import ticket_for
-from ctxwin_core.stores import MemoStore
 
 from ._format import MESSAGES
 from ._options import scope_in, translated
+from ._providers import is_anthropic, with_cache_breakpoint, with_dropped_blocks
+from ._stores import CheckpointMemo
 
-_MOST_ENTRIES = 8
+_ASSUMED_BUDGET = 8_000
 _LIMITS = ("max_tokens", "context_window")
 _MOST_SCHEMAS = _MOST_THREADS = 1_024
 
@@ -58,33 +61,52 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
         ContextWindow(
             **{"context_window": 10**9, **{name: value for name, value in given.items() if value is not None}}
         )
+        self.tools = [self._history_tool()] if given.get("history_tool") else []
+        # The tool is called with no model at hand, so it goes by the window of the latest model call.
+        self._latest = ContextWindow(max_tokens=given.get("max_tokens") or _ASSUMED_BUDGET)
         self._lock = threading.Lock()
-        self._memos: dict[str, _Checkpointed] = {}
+        self._memos: dict[str, CheckpointMemo] = {}
         self._schemas: dict[str, dict[str, Any]] = {}
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         call = _Call(self, request)
-        return call.response(handler(call.request(call.window.fit(call.log, **call.arguments).messages)))
+        while True:
+            try:
+                return call.response(handler(call.request(call.window.fit(call.log, **call.arguments))))
+            except Exception as error:
+                call.shrink_or_raise(error)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         call = _Call(self, request)
-        fitted = await call.window.afit(call.log, **call.arguments)
-        return call.response(await handler(call.request(fitted.messages)))
+        while True:
+            try:
+                return call.response(
+                    await handler(call.request(await call.window.afit(call.log, **call.arguments)))
+                )
+            except Exception as error:
+                call.shrink_or_raise(error)
 
     def forget(self, thread_id: str) -> None:
         """Delete what was derived from a thread. What is in its checkpoint goes when that is deleted."""
-        self._memos.pop(str(thread_id), None)
-        for memo in (self._options.get("memo"), _Checkpointed(self)):
+        with self._lock, suppress(KeyError):
+            del self._memos[str(thread_id)]
+        for memo in (self._options.get("memo"), CheckpointMemo(self)):
             ContextWindow(max_tokens=1, memo=memo).forget(str(thread_id))
 
-    def _memo_of(self, scope: str, saved: Mapping[str, str]) -> _Checkpointed:
+    def _history_tool(self) -> StructuredTool:
+        def read(runtime: ToolRuntime[Any, Any], query: str = "", ref: str = "", page: int = 1) -> str:
+            return self._latest.look_up(runtime.state["messages"], query=query, ref=ref, page=page, format=MESSAGES)
+
+        return StructuredTool.from_function(read, name=TOOL_NAME, description=TOOL_DESCRIPTION)
+
+    def _memo_of(self, scope: str, saved: Mapping[str, str]) -> CheckpointMemo:
         """It outlives the call, so that what a background job adds reaches a later checkpoint."""
         with self._lock:
-            memo = self._memos[scope] = self._memos.pop(scope, None) or _Checkpointed(self)
+            memo = self._memos[scope] = self._memos.pop(scope, CheckpointMemo(self))
             if len(self._memos) > _MOST_THREADS:
                 del self._memos[next(iter(self._memos))]
         memo.take_in(saved)
@@ -116,15 +138,30 @@ class _Call:
             and (options.get("summarizer") or options.get("extractor"))
         ):
             options["memo"] = self._memo = middleware._memo_of(scope, self._saved)
-        self.window = ContextWindow(**options)
+        options["drop_block"] = options.get("drop_block") or is_anthropic(request.model)
+        self.window = middleware._latest = ContextWindow(**options)
+        self._sent: list[int] = []
+        self._overflow: Exception | None = None
         self.log = [request.system_message, *request.messages] if request.system_message else request.messages
         tools = [*map(middleware._schema_of, request.tools), *_response_schemas(request.response_format)]
         self.arguments: dict[str, Any] = {"tools": tools, "scope": scope, "format": MESSAGES}
 
-    def request(self, messages: list[Any]) -> ModelRequest[Any]:
-        if self._request.system_message and isinstance(system := messages[0], SystemMessage):
-            return self._request.override(system_message=system, messages=messages[1:])
-        return self._request.override(messages=messages)
+    def request(self, fitted: Fitted[Any]) -> ModelRequest[Any]:
+        self._sent.append(fitted.tokens + fitted.report.reserved)
+        request = with_dropped_blocks(self._request) if fitted.needs_drop_block else self._request
+        messages = with_cache_breakpoint(request, fitted)
+        if request.system_message and isinstance(system := messages[0], SystemMessage):
+            return request.override(system_message=system, messages=messages[1:])
+        return request.override(messages=messages)
+
+    def shrink_or_raise(self, error: Exception) -> None:
+        if isinstance(error, BudgetError) and self._overflow:
+            raise self._overflow from error
+        if not (self._sent and is_overflow(error)) or len(self._sent) > MOST_RETRIES:
+            raise error
+        self._overflow = error
+        budget = max(smaller_budget(self._sent[-1]), (self.window.options.get("reserve_prompt") or 0) + 1)
+        self.window = ContextWindow(self.window, max_tokens=budget)
 
     def response(self, response: ModelResponse[Any]) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         if self._memo is None or (entries := self._memo.to_save()) == self._saved:
@@ -165,36 +202,3 @@ def _response_schemas(response_format: Any) -> list[dict[str, Any]]:
 
         specs = ToolStrategy(response_format.schema).schema_specs
     return [{"name": spec.name, "description": spec.description, "parameters": spec.json_schema} for spec in specs]
-
-
-class _Checkpointed(MemoStore):
-    """The entries in an agent's state. What a call adds goes back into the state with the call's response."""
-
-    is_small = True
-
-    def __init__(self, owner: object) -> None:
-        self.owner = owner
-        self._entries: dict[str, str] = {}
-
-    def take_in(self, saved: Mapping[str, str]) -> None:
-        for key, text in saved.items():
-            self._entries.setdefault(key, text)
-
-    def to_save(self) -> dict[str, str]:
-        lasting = [entry for entry in self._entries.copy().items() if not entry[0].startswith("claim-")]
-        self.delete("", [key for key, _ in lasting[: -2 * _MOST_ENTRIES]])
-        return dict(lasting[-_MOST_ENTRIES:])
-
-    def load(self, scope: str, keys: Sequence[str]) -> Mapping[str, str]:
-        return {key: self._entries[key] for key in keys if key in self._entries}
-
-    def save(self, scope: str, entries: Mapping[str, str]) -> None:
-        self.delete(scope, list(entries))
-        self._entries.update(entries)
-
-    def delete(self, scope: str, keys: Sequence[str]) -> None:
-        for key in keys:
-            self._entries.pop(key, None)
-
-    def forget(self, scope: str) -> None:
-        self._entries.clear()

@@ -1,4 +1,4 @@
-"""The key-value stores of LangChain and LangGraph as homes for the memo."""
+"""The key-value stores of LangChain and LangGraph, and an agent's checkpoint, as homes for the memo."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 from langchain_core.stores import BaseStore
 
 from ctxwin_core.stores import MemoStore
+
+_MOST_ENTRIES = 8
 
 
 def memo_from(store: Any) -> Any:
@@ -59,3 +61,36 @@ class _GraphStore(MemoStore):
         from langgraph.store.base import PutOp
 
         self.owner.batch([PutOp(("ctxwin", scope), key, value, index=False) for key, value in values.items()])
+
+
+class CheckpointMemo(MemoStore):
+    """The entries in an agent's state. What a call adds goes back into the state with the call's response."""
+
+    is_small = True
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+        self._entries: dict[str, str] = {}
+
+    def take_in(self, saved: Mapping[str, str]) -> None:
+        for key, text in saved.items():
+            self._entries.setdefault(key, text)
+
+    def to_save(self) -> dict[str, str]:
+        lasting = [entry for entry in self._entries.copy().items() if not entry[0].startswith("claim-")]
+        self.delete("", [key for key, _ in lasting[: -2 * _MOST_ENTRIES]])
+        return dict(lasting[-_MOST_ENTRIES:])
+
+    def load(self, scope: str, keys: Sequence[str]) -> Mapping[str, str]:
+        return {key: self._entries[key] for key in keys if key in self._entries}
+
+    def save(self, scope: str, entries: Mapping[str, str]) -> None:
+        self.delete(scope, list(entries))
+        self._entries.update(entries)
+
+    def delete(self, scope: str, keys: Sequence[str]) -> None:
+        for key in keys:
+            self._entries.pop(key, None)
+
+    def forget(self, scope: str) -> None:
+        self._entries.clear()

@@ -1,4 +1,4 @@
-"""ctxwin for LlamaIndex: a drop-in for `ChatMemoryBuffer`."""
+"""ctxwin for LlamaIndex: a drop-in for `ChatMemoryBuffer`, and a bound on every step of an agent."""
 
 from importlib.util import find_spec
 
@@ -7,6 +7,7 @@ from ctxwin_core.formats import missing_extra
 if find_spec("llama_index") is None or find_spec("llama_index.core") is None:
     raise missing_extra("ctxwin_llamaindex", "llamaindex")
 
+from ._agents import with_context_window
 from ._memory import ContextWindowMemory
 
-__all__ = ["ContextWindowMemory"]
+__all__ = ["ContextWindowMemory", "with_context_window"]

@@ -86,11 +86,13 @@ class LlamaIndexFormat:
         return (role, block.text) if type(block) is TextBlock and (role := _SPEAKERS.get(message.role)) else None
 
     def edit(self, message: Any, edit: Edit) -> ChatMessage:
-        blocks, extra = list(message.blocks), edited_fields(message.additional_kwargs, edit.dropped_calls)
+        blocks, extra = list(message.blocks), edited_fields(message.additional_kwargs, edit)
         if dropped := edit.dropped_calls:
             calls = [at for at, block in enumerate(blocks) if block.block_type == "tool_call"]
             gone = {at for number, at in enumerate(calls) if number in dropped}
             blocks = [block for at, block in enumerate(blocks) if at not in gone]
+        if edit.sheds_reasoning:
+            blocks = [block for block in blocks if block.block_type != "thinking"]
         if body := edit.bodies.get(0):
             blocks = _with_body(blocks, body)
         copy: ChatMessage = message.model_copy(update={"blocks": blocks, "additional_kwargs": extra})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import json
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,6 @@ import llama_index.core
 from llama_index.core.base.llms.types import ChatMessage, MessageRole
 from llama_index.core.llms.llm import LLM
 from llama_index.core.memory import ChatMemoryBuffer
-from llama_index.core.memory.chat_memory_buffer import DEFAULT_TOKEN_LIMIT, DEFAULT_TOKEN_LIMIT_RATIO
 from llama_index.core.memory.types import DEFAULT_CHAT_STORE_KEY
 from llama_index.core.storage.chat_store import BaseChatStore
 from pydantic import ConfigDict, Field, model_serializer, model_validator
@@ -22,7 +22,7 @@ from ctxwin_core import ContextWindow, Fitted, WindowOptions
 
 from . import _saved
 from ._format import CHAT_MESSAGES
-from ._options import window_from
+from ._options import defaults_for, room_for_retrieval, translated
 from ._stores import ChatStoreMemo
 
 _FIELDS = ("token_limit", "tokenizer_fn", "chat_store", "chat_store_key", "window")
@@ -61,7 +61,7 @@ class ContextWindowMemory(ChatMemoryBuffer):
         tokenizer = fields.get("tokenizer_fn")
         if tokenizer is not None and not isinstance(tokenizer, _WindowTokenizer):
             options.setdefault("tokenizer", tokenizer)
-        window = window_from(fields.get("window"), options)
+        window = ContextWindow(fields.get("window"), **translated(options))
         if "tokenizer" not in window.options and (tokenizer := _global_tokenizer()):
             window = ContextWindow(window, tokenizer=tokenizer)
         return {
@@ -87,7 +87,7 @@ class ContextWindowMemory(ChatMemoryBuffer):
         """With no limit of any kind, the limit is `ChatMemoryBuffer`'s: 75% of the `llm`'s window, or 3,000."""
         given = {**(window.options if window else {}), **options, "token_limit": token_limit}
         named = {name for name, value in given.items() if value is not None}
-        defaults = _defaults(llm, named)
+        defaults = defaults_for(llm, named)
         memory = cls(
             token_limit=token_limit,
             tokenizer_fn=tokenizer_fn,
@@ -153,7 +153,11 @@ class ContextWindowMemory(ChatMemoryBuffer):
 
     def _request(self, log: list[ChatMessage], input: str | None, initial_token_count: int) -> dict[str, Any]:
         question = str(input) if input and not _is_running(log, str(input)) else None
-        return {"question": question, "reserve": initial_token_count, "format": CHAT_MESSAGES}
+        return {
+            "question": question,
+            "reserve": initial_token_count or (room_for_retrieval(self.window) if question else 0),
+            "format": CHAT_MESSAGES,
+        }
 
     @model_serializer(mode="plain")
     def custom_model_dump(self) -> dict[str, Any]:  # type: ignore[override]
@@ -169,7 +173,9 @@ class ContextWindowMemory(ChatMemoryBuffer):
 
         A database store and options that are functions are not saved. In another process, pass them again here.
         """
-        return cls(**_saved.load(data, kwargs))
+        # A reused Context must go on writing to the user's store, while any other caller wants a copy of it.
+        is_context = sys._getframe(1).f_globals.get("__name__", "").startswith("workflows.")
+        return cls(**_saved.load(data, kwargs, rejoins=is_context))
 
     @classmethod
     def from_string(cls, json_str: str, **kwargs: Any) -> Self:
@@ -184,23 +190,6 @@ class _WindowTokenizer:
 
     def __call__(self, text: str) -> list[int]:
         return [0] * self._window.count(text)
-
-
-def _defaults(llm: LLM | None, named: set[str]) -> WindowOptions:
-    """The options that `llm` implies, given the names of those that the user set."""
-    has_limit = bool(named & {"token_limit", "max_tokens", "context_window"})
-    if llm is None:
-        return {} if has_limit or "model" in named else {"max_tokens": DEFAULT_TOKEN_LIMIT}
-    metadata = llm.metadata
-    defaults: WindowOptions = {"model": None if metadata.model_name == "unknown" else metadata.model_name}
-    size = metadata.context_window
-    if not has_limit or named & {"reserve_output", "window_share"}:
-        defaults["context_window"] = size
-    if not has_limit and not named & {"reserve_output", "window_share"}:
-        defaults["max_tokens"] = int(size * DEFAULT_TOKEN_LIMIT_RATIO)
-    if not has_limit and metadata.num_output > size * (1 - DEFAULT_TOKEN_LIMIT_RATIO):
-        defaults["reserve_output"] = metadata.num_output
-    return defaults
 
 
 def _global_tokenizer() -> Callable[[str], Any] | None:

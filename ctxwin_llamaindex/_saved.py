@@ -40,12 +40,13 @@ def dump(class_name: str, store: BaseChatStore, key: str, window: ContextWindow)
         }
         dumped = {name: [message.model_dump(mode="json") for message in chat] for name, chat in chats.items()}
         saved["chat_store"] = {"class_name": store.class_name(), "store": dumped}
+        saved["origin"] = ticket_for(store)
     else:
         live["chat_store"] = store
     return {**saved, "live": {name: ticket_for(value) for name, value in live.items()}}
 
 
-def load(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def load(saved: Mapping[str, Any], overrides: Mapping[str, Any], *, rejoins: bool = False) -> dict[str, Any]:
     """The constructor's arguments. What `ChatMemoryBuffer` saved has no version, and loads too."""
     if saved.get(VERSION_KEY, VERSION) != VERSION:
         raise ValueError(f"This memory was saved in format {saved[VERSION_KEY]!r}; upgrade ctxwin to read it.")
@@ -62,7 +63,11 @@ def load(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
                 f"Keep a reference to it, or restore with ContextWindowMemory.from_dict(data, {name}=...)."
             )
     if "chat_store" not in {*arguments, *overrides}:
-        arguments["chat_store"] = _simple_store(saved, key)
+        copy, origin = _simple_store(saved, key), holder_of(saved.get("origin", "")) if rejoins else None
+        is_same = origin is not None and [*map(str, origin.get_messages(key))] == [
+            *map(str, copy.get_messages(key))
+        ]
+        arguments["chat_store"] = origin if is_same else copy
     elif (store := overrides.get("chat_store")) is not None and _has_messages(saved):
         # An empty store takes the saved messages; one that has the conversation is the later word.
         target = overrides.get("chat_store_key", key)

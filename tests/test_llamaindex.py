@@ -242,7 +242,7 @@ def test_it_serves_as_an_agents_memory(store, reuses_context):
         memory = ContextWindowMemory.from_defaults(chat_store=store, token_limit=500, on_fit=reports.append)
         for turn in range(12):
             await agent.run(f"Question {turn}", ctx=context, memory=memory)
-        return (await context.store.get("memory") if context else memory).get_all()
+        return memory.get_all()
 
     assert len(asyncio.run(talk())) == 12 * 4
     assert reports[-1].messages_before == 12 * 4
@@ -304,7 +304,7 @@ def test_format_1_opens():
             {"role": "user", "additional_kwargs": {}, "blocks": [{"block_type": "text", "text": "Hi"}]}]}}}"""
     memory = ContextWindowMemory.from_string(saved)
     assert (memory.get(), memory.window.options) == ([ChatMessage("Hi")], {"max_tokens": 900, "max_turns": 2})
-    assert memory.to_dict() == json.loads(saved)
+    assert memory.to_dict().items() >= json.loads(saved).items()
     with pytest.raises(ValueError, match="format 2; upgrade"):
         ContextWindowMemory.from_dict({**json.loads(saved), "ctxwin_version": 2})
 
@@ -380,3 +380,15 @@ def test_an_embedding_and_an_llm_serve_as_embedder_extractor_and_summarizer(is_a
     assert "summary: A digest." in sent[0].content
     assert "profile: city = Oslo" in sent[0].content
     assert "4821" in sent[-2].content
+
+
+@pytest.mark.parametrize("mode", ["context", "condense_plus_context"])
+def test_a_limit_taken_from_the_llm_keeps_a_context_engine_at_one_call_a_turn(mode):
+    llm = ScriptedLLM(facts={"context_window": 3900}, answer=words(150))
+    retriever = SummaryIndex.from_documents([Document(text=words(980, seed)) for seed in range(2)])
+    memory = ContextWindowMemory.from_defaults(llm=llm)
+    engine = retriever.as_chat_engine(chat_mode=mode, llm=llm, memory=memory, system_prompt=words(200))
+    for turn in range(30):
+        engine.chat(words(40, turn))
+    assert len(llm.prompts) == 30
+    assert max(map(count, llm.prompts)) <= 3900 - 256

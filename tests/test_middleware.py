@@ -1,4 +1,8 @@
 import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from chats import PLAIN, Summarizer, assert_valid, from_langchain, numbered, restart, words
@@ -133,3 +137,19 @@ def test_a_reply_that_stops_midway_is_no_summary():
     fitted = ContextTrimmer(max_tokens=1500, summarizer=CutShort()).fit(numbered(71))
     assert "They talked" not in str(fitted.messages)
     assert "stopped before the end" in fitted.report.problems[0]
+
+
+def test_a_thread_resumed_and_forked_in_new_processes_has_the_right_window_and_summarizes_nothing_twice(tmp_path):
+    def process(database, config, questions):
+        given = json.dumps([str(tmp_path / database), config, questions])
+        command = [sys.executable, Path(__file__).with_name("graph_app.py")]
+        return json.loads(subprocess.run(command, input=given, capture_output=True, text=True, check=True).stdout)
+
+    questions = numbered(140)[::2]
+    whole = process("whole.db", THREAD, questions)
+    first = process("parts.db", THREAD, questions[:40])
+    resumed = process("parts.db", THREAD, questions[40:])
+    forked = process("parts.db", first["config"], questions[40:41])
+    assert first["sent"] + resumed["sent"] == whole["sent"]
+    assert first["summarized"] + resumed["summarized"] == whole["summarized"] != first["summarized"] != []
+    assert (forked["sent"], forked["summarized"]) == (whole["sent"][40:41], [])

@@ -1,0 +1,203 @@
+"""A strict model provider on loopback, for the real clients. It speaks OpenAI's and Anthropic's chat APIs.
+
+It answers 400 to what they document as errors, counts tokens by its own means, and models a breakpoint cache.
+Only the replies are scripted.
+"""
+
+import functools
+import hashlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from chats import is_paired
+
+from ctxwin_core._vocabulary import tiktoken_encoding
+
+LOOKBACK_BLOCKS = 20
+
+
+class Reply(NamedTuple):
+    text: str = ""
+    calls: tuple = ()
+    """(name, arguments) pairs."""
+
+
+class RefusedError(Exception):
+    def __init__(self, message, status=400):
+        self.message, self.status = message, status
+
+
+@functools.lru_cache(maxsize=4096)
+def tokens(text):
+    return len(tiktoken_encoding("o200k_base").encode_ordinary(text))
+
+
+def strings(value):
+    if isinstance(value, dict):
+        return [text for key, item in value.items() if key not in ("type", "signature") for text in strings(item)]
+    return [text for item in value for text in strings(item)] if isinstance(value, list) else [str(value or "")]
+
+
+def blocks_of(message):
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def chained(digest, part):
+    bare = {key: value for key, value in part.items() if key != "cache_control"}
+    return hashlib.sha256((digest + json.dumps(bare, sort_keys=True)).encode()).hexdigest()
+
+
+class Provider(ThreadingHTTPServer):
+    def __init__(self, script, window=8000):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script, self.window, self.url = script, window, f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.refusals, self.sizes, self.cached, self.cache = [], [], [], [], set()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def reply_to(self, body, complaint):
+        parts = [body.get("system"), body.get("tools"), body["messages"]]
+        size = sum(map(tokens, strings(parts))) + 3 * len(body["messages"])
+        if size > self.window:
+            raise RefusedError(complaint.format(size=size, window=self.window))
+        self.requests.append(body)
+        self.sizes.append(size)
+        return self.script(len(self.requests), body)
+
+    def openai(self, body, headers):
+        roles = [message["role"] for message in body["messages"]]
+        if not is_paired(body["messages"]):
+            raise RefusedError(
+                "messages with role 'tool' must be a response to a preceeding message with 'tool_calls'"
+            )
+        self.check_order(roles[roles[0] in ("system", "developer") :])
+        reply = self.reply_to(body, "context_length_exceeded: maximum context length is {window}, got {size}")
+        calls = [
+            {
+                "index": at,
+                "id": f"call_{at}",
+                "type": "function",
+                "function": {"name": n, "arguments": json.dumps(a)},
+            }
+            for at, (n, a) in enumerate(reply.calls)
+        ]
+        message = {"role": "assistant", "content": reply.text or None, **({"tool_calls": calls} if calls else {})}
+        head = {"id": "c", "created": 1, "model": body["model"]}
+        choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+        if body.get("stream"):
+            return [
+                (
+                    None,
+                    {
+                        **head,
+                        "object": "chat.completion.chunk",
+                        "choices": [{**choice, "delta": {**message, "tool_calls": [call] if call else None}}],
+                    },
+                )
+                for call in calls or [None]
+            ]
+        return {**head, "object": "chat.completion", "choices": [{**choice, "message": message}]}
+
+    def anthropic(self, body, headers):
+        messages = body["messages"]
+        self.check_order([message["role"] for message in messages])
+        for before, after in pairwise([{"content": []}, *messages, {"content": []}]):
+            asked = sorted(block["id"] for block in blocks_of(before) if block["type"] == "tool_use")
+            if asked != sorted(
+                block["tool_use_id"] for block in blocks_of(after) if block["type"] == "tool_result"
+            ):
+                raise RefusedError("`tool_use` ids were found without `tool_result` blocks immediately after")
+
+        lead = [*body.get("tools", ()), *blocks_of({"content": body.get("system") or []})]
+        parts = lead + [{**block, "role": message["role"]} for message in messages for block in blocks_of(message)]
+        prefixes = list(accumulate(parts, chained, initial=""))
+        binding = body.get("thinking", {}).get("block_binding", {}).get("prefix_mismatch_behavior")
+        drops = binding == "drop_block" and "thinking-binding-controls" in headers.get("anthropic-beta", "")
+        for part, prefix in zip(parts, prefixes, strict=False):
+            if part.get("type") == "thinking" and part["signature"] != prefix and not drops:
+                raise RefusedError(
+                    "Invalid `signature` in `thinking` block: it is bound to a different conversation"
+                )
+        points = [at + 1 for at, part in enumerate(parts) if "cache_control" in part] + [len(parts)] * (
+            "cache_control" in body
+        )
+        if len(points) > 4:
+            raise RefusedError("A maximum of 4 blocks with cache_control may be provided")
+        reply = self.reply_to(body, "prompt is too long: {size} tokens > {window} maximum")
+        tried = (at for point in points for at in range(max(0, point - LOOKBACK_BLOCKS), point + 1))
+        hit = max((at for at in tried if prefixes[at] in self.cache), default=0)
+        self.cached.append(sum(map(tokens, strings(parts[:hit]))) / sum(map(tokens, strings(parts))))
+        self.cache.update(prefixes[point] for point in points)
+
+        content = [{"type": "thinking", "thinking": "Hm.", "signature": prefixes[-1]}] * ("thinking" in body)
+        content += [{"type": "text", "text": reply.text}] * bool(reply.text)
+        content += [
+            {"type": "tool_use", "id": f"toolu_{len(self.requests)}_{at}", "name": name, "input": arguments}
+            for at, (name, arguments) in enumerate(reply.calls)
+        ]
+        usage, stop = (
+            {"input_tokens": 1, "output_tokens": 1},
+            {"stop_reason": "tool_use" if reply.calls else "end_turn"},
+        )
+        message = {
+            "id": f"m{len(self.requests)}",
+            "type": "message",
+            "role": "assistant",
+            "model": body["model"],
+            "usage": usage,
+        }
+        if not body.get("stream"):
+            return {**message, "content": content, **stop}
+        events = [{"type": "message_start", "message": {**message, "content": []}}]
+        for at, block in enumerate(content):
+            start, *deltas = streamed(block)
+            events.append({"type": "content_block_start", "index": at, "content_block": {**block, **start}})
+            events += [{"type": "content_block_delta", "index": at, "delta": delta} for delta in deltas]
+            events.append({"type": "content_block_stop", "index": at})
+        events += [{"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}]
+        return [(event["type"], event) for event in events]
+
+    @staticmethod
+    def check_order(roles):
+        if roles[:1] != ["user"] or "system" in roles or any(a == b != "tool" for a, b in pairwise(roles)):
+            raise RefusedError("Conversation roles must alternate, starting with user")
+
+
+def streamed(block):
+    """What a block starts as, then its deltas."""
+    if block["type"] == "tool_use":
+        return [{"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+    fields = [field for field in ("text", "thinking", "signature") if field in block]
+    return [dict.fromkeys(fields, ""), *({"type": f"{field}_delta", field: block[field]} for field in fields)]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, status = json.loads(self.rfile.read(int(self.headers["content-length"]))), 200
+        try:
+            answer = (self.server.anthropic if "/messages" in self.path else self.server.openai)(body, self.headers)
+        except RefusedError as refusal:
+            self.server.refusals.append(refusal.message)
+            answer = {"type": "error", "error": {"type": "invalid_request_error", "message": refusal.message}}
+            status = refusal.status
+        if is_stream := isinstance(answer, list):
+            text = "".join(
+                f"event: {name}\n" * bool(name) + f"data: {json.dumps(data)}\n\n" for name, data in answer
+            )
+        self.send_response(status)
+        self.send_header("content-type", "text/event-stream" if is_stream else "application/json")
+        self.end_headers()
+        self.wfile.write((text if is_stream else json.dumps(answer)).encode())
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,275 @@
+"""Real agents and real clients against a strict provider."""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+from statistics import mean
+
+import anthropic
+import openai
+import pytest
+from chats import assistant, calls, chat, loop, result, text, user, words
+from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+from langchain_openai import ChatOpenAI
+from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.llms.openai_like import OpenAILike
+from provider import Provider, RefusedError, Reply
+
+from ctxwin_core import BoundThinkingError, ContextWindow
+from ctxwin_langchain import ContextTrimmer, ContextWindowMiddleware
+from ctxwin_llamaindex import ContextWindowMemory, with_context_window
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+TASK, STEPS = "Survey the whole archive.", 200
+BINDING = "claude-opus-5-5"
+
+
+def fetch(size: int) -> str:
+    """Fetch a record."""
+    return f"{words(size // 2, 1)} vault code XK-4821 {words(size // 2, 2)}"
+
+
+def openai_model(provider, **settings):
+    return ChatOpenAI(model="gpt-4o", base_url=provider.url, api_key="unused", max_retries=0, **settings)
+
+
+def claude_model(provider, model=BINDING, **settings):
+    settings = {"thinking": {"type": "adaptive"}, "max_tokens": 1000, **settings}
+    return ChatAnthropic(model=model, base_url=provider.url, api_key="unused", max_retries=0, **settings)
+
+
+def llamaindex_model(provider):
+    facts = {"is_chat_model": True, "is_function_calling_model": True, "context_window": 8000}
+    return OpenAILike(model="gpt-4o", api_base=provider.url, api_key="unused", max_retries=0, **facts)
+
+
+def as_react(reply):
+    if not reply.calls:
+        return Reply(f"Thought: I know.\nAnswer: {reply.text}")
+    name, arguments = reply.calls[0]
+    return Reply(f"Thought: I need more.\nAction: {name}\nAction Input: {json.dumps(arguments)}")
+
+
+def survey(number, body):
+    """Parallel calls at every step, one of which gives 40,000 tokens."""
+    sizes = (40_000 if number == 5 else 150, 60)
+    return Reply(calls=[("fetch", {"size": size}) for size in sizes]) if number <= STEPS else Reply("Done.")
+
+
+def run_langchain(model, streams, options):
+    middleware = [] if options is None else [ContextWindowMiddleware(**options)]
+    agent = create_agent(model, [fetch], system_prompt="Be thorough.", middleware=middleware)
+    modes = ["values", "messages"] if streams else ["values"]
+    events = agent.stream({"messages": [TASK]}, {"recursion_limit": 1000}, stream_mode=modes)
+    return [message.text for message in [state for mode, state in events if mode == "values"][-1]["messages"]]
+
+
+def run_llamaindex(kind, provider, streams, options):
+    settings = {
+        "llm": llamaindex_model(provider),
+        "tools": [fetch],
+        "system_prompt": "Be thorough.",
+        "streaming": streams,
+    }
+    agent = (ReActAgent if kind == "ReActAgent" else FunctionAgent)(**settings)
+    agent = AgentWorkflow([agent]) if kind == "AgentWorkflow" else agent
+    memory = ContextWindowMemory.from_defaults(token_limit=8000)
+
+    async def run():
+        await (agent if options is None else with_context_window(agent, **options)).run(
+            TASK, memory=memory, max_iterations=1000
+        )
+
+    asyncio.run(run())
+    return [message.content or "" for message in memory.get_all()]
+
+
+KINDS = ["openai", "anthropic", "FunctionAgent", "ReActAgent", "AgentWorkflow"]
+
+
+def run(kind, script, streams=False, options=None):
+    """The provider and the stored transcript, which is None if the run was refused."""
+    with Provider((lambda *asked: as_react(script(*asked))) if kind == "ReActAgent" else script) as provider:
+        try:
+            if kind in ("openai", "anthropic"):
+                model = (openai_model if kind == "openai" else claude_model)(provider)
+                return provider, run_langchain(model, streams, options)
+            return provider, run_llamaindex(kind, provider, streams, options)
+        except (openai.BadRequestError, anthropic.BadRequestError):
+            return provider, None
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_200_step_run_with_a_40000_token_result_finishes_in_an_8000_token_window(kind, streams):
+    provider, stored = run(kind, survey, streams, {"max_tokens": 8000})
+    assert (provider.refusals, len(provider.requests)) == ([], STEPS + 1)
+    assert all(
+        TASK in json.dumps(body["messages"]) and bool(body.get("stream")) == streams for body in provider.requests
+    )
+    transcript = "\n".join(stored)
+    assert fetch(40_000) in transcript
+    assert transcript.count("vault code") == STEPS * (1 if kind == "ReActAgent" else 2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_run_without_ctxwin_is_refused(kind):
+    provider, stored = run(kind, survey)
+    assert stored is None
+    assert re.search("too long|context_length", provider.refusals[0])
+
+
+@pytest.mark.parametrize("model", [openai_model, claude_model])
+@pytest.mark.parametrize(
+    "log", [[user(), assistant(), result("a")], [user(), calls("a"), user()], [assistant(), user()]]
+)
+def test_the_provider_refuses_broken_pairs_and_a_wrong_order(model, log):
+    with Provider(survey) as provider, pytest.raises((openai.BadRequestError, anthropic.BadRequestError)):
+        model(provider).invoke(log)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_agent_recovers_a_value_from_the_hidden_middle_of_a_result(kind):
+    def script(number, body):
+        newest = json.dumps(body["messages"][-1])
+        if number == 1:
+            return Reply(calls=[("fetch", {"size": 40_000})])
+        if number == 2:
+            assert "XK-4821" not in newest
+            return Reply(calls=[("read_history", {"ref": re.search(r"ref=(\w+)", newest)[1], "query": "vault"})])
+        if number == 3:
+            ref, page = re.search(r"ref=(\w+), page (\d+)", newest).groups()
+            return Reply(calls=[("read_history", {"ref": ref, "page": int(page)})])
+        return Reply("The code is " + re.search(r"page \d+ of \d+.*vault code (\S+)", newest)[1])
+
+    provider, stored = run(kind, script, options={"max_tokens": 8000, "history_tool": True})
+    assert provider.refusals == []
+    assert stored[-1].endswith("The code is XK-4821")
+
+
+def test_the_history_tool_reaches_only_its_own_conversation_and_its_output_is_capped():
+    window, log = ContextWindow(max_tokens=1200, history_tool=True), [user(), *loop(1, 9000), assistant(), user()]
+    ref = re.search(r"ref=(\w+)", text(window.fit(log).messages[2]))[1]
+    pages = int(re.search(r"of (\d+)", window.look_up(log, ref=ref))[1])
+    read = [window.look_up(log, ref=ref, page=page + 1) for page in range(pages)]
+    assert "".join(page.split("\n", 2)[2] for page in read) == text(log[2])
+    assert max(map(window.count, [*read, window.look_up(log, query="river")])) <= 200
+    assert window.look_up(chat(3), ref=ref) == "Nothing in this conversation has that ref."
+    assert window.look_up(log, ref=ref, page=0).startswith("That text has pages 1 to")
+
+
+@pytest.mark.parametrize("model", [openai_model, claude_model])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_overflow_is_fitted_smaller_and_retried(model, is_async):
+    with Provider(lambda *_: Reply("Done."), window=1500) as provider:
+        middleware = ContextWindowMiddleware(
+            max_tokens=4000 if model is openai_model else 8000, anchors=False, recall=False
+        )
+        agent, task = create_agent(model(provider), middleware=[middleware]), {"messages": [*chat(200), user()]}
+        state = asyncio.run(agent.ainvoke(task)) if is_async else agent.invoke(task)
+    assert state["messages"][-1].text == "Done."
+    assert 1 <= len(provider.refusals) <= 3
+
+
+@pytest.mark.parametrize(
+    ("refusal", "tries"),
+    [
+        (RefusedError("context_length_exceeded"), 4),
+        (RefusedError("Rate limit: too many tokens per minute for this context window", 429), 1),
+        (RefusedError("Unknown parameter"), 1),
+    ],
+)
+def test_retries_are_bounded_and_nothing_else_is_taken_for_an_overflow(refusal, tries):
+    def refuse(*_):
+        raise refusal
+
+    with Provider(refuse) as provider, pytest.raises(openai.APIStatusError):
+        middleware = ContextWindowMiddleware(max_tokens=4000)
+        create_agent(openai_model(provider), middleware=[middleware]).invoke({"messages": [*chat(200), user()]})
+    assert len(provider.refusals) == tries
+
+
+def test_a_breakpoint_before_the_recall_note_keeps_the_cache_beside_the_caching_middleware(monkeypatch):
+    def share_cached():
+        with Provider(lambda number, _: Reply(words(20, number)), window=100_000) as provider:
+            model = claude_model(provider, "claude-sonnet-4-5", thinking=None)
+            middleware = [AnthropicPromptCachingMiddleware(), ContextWindowMiddleware(max_tokens=20_000)]
+            agent = create_agent(model, [fetch], system_prompt="Be brief.", middleware=middleware)
+            log = [
+                *(m for n in range(12) for m in (user(f"Locker L{n} holds {words(5, n)}."), assistant())),
+                *chat(400),
+            ]
+            for turn in range(12):
+                log = agent.invoke({"messages": [*log, user(f"What is in L{turn}?")]})["messages"]
+        assert all("<recalled" in json.dumps(body["messages"][-1]) for body in provider.requests)
+        return mean(provider.cached[1:])
+
+    assert share_cached() > 0.8
+    monkeypatch.setattr("ctxwin_langchain._middleware.with_cache_breakpoint", lambda _, fitted: fitted.messages)
+    assert share_cached() < 0.1
+
+
+def converse(provider, fit, turns=40):
+    """A Claude chat with thinking on and one tool step a turn, fitted by a step of a chain."""
+    model, log = claude_model(provider).bind_tools([fetch]), []
+    for turn in range(turns):
+        log.append(user(words(60, turn)))
+        while (reply := model.invoke(fit(log))).tool_calls:
+            log += [reply, result(reply.tool_calls[0]["id"], "ok")]
+        log.append(reply)
+
+
+def chatter(number, body):
+    return Reply(words(60, number))
+
+
+def test_finished_turns_shed_their_thinking_once_anything_has_changed():
+    with Provider(chatter) as provider:
+        converse(provider, ContextTrimmer(max_tokens=4000, model=BINDING).invoke)
+    has_thinking = ['"signature"' in json.dumps(body["messages"]) for body in provider.requests[1:]]
+    assert has_thinking == sorted(has_thinking, reverse=True)
+    assert set(has_thinking) == {True, False}
+    with Provider(chatter) as provider, pytest.raises(anthropic.BadRequestError, match="bound to a different"):
+        converse(provider, ContextTrimmer(max_tokens=4000).invoke)
+
+
+@pytest.mark.parametrize("budget", range(2000, 6000, 700))
+def test_an_interface_that_cannot_send_drop_block_raises_rather_than_be_refused(budget):
+    def script(number, body):
+        return Reply(calls=[("fetch", {"size": 1})]) if number % 4 else Reply(words(60, number))
+
+    with (
+        Provider(script) as provider,
+        pytest.raises(BoundThinkingError, match='prefix_mismatch_behavior="drop_block"'),
+    ):
+        converse(provider, ContextTrimmer(max_tokens=budget, model=BINDING).invoke)
+    assert provider.refusals == []
+
+
+@pytest.mark.parametrize("model", ["deepseek-reasoner", "gemini-3-pro"])
+def test_other_providers_keep_the_reasoning_that_they_need(model):
+    signed = calls("a", reasoning_content="Plan")
+    signed["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "c2ln"}}
+    log = [user(), signed, result("a", words(300)), {**assistant(), "reasoning_content": "So"}] * 30
+    sent = ContextWindow(max_tokens=3000, model=model).fit(log[:-1]).messages
+    assert len(sent) < 100
+    assert all(message in (signed, log[3]) for message in sent if message["role"] == "assistant")
+
+
+def test_all_but_the_history_class_works_without_langchains_deprecated_classes():
+    program = """
+import langchain_core.chat_history as gone, langchain_core.runnables.history as also_gone
+del gone.BaseChatMessageHistory, gone.InMemoryChatMessageHistory, also_gone.RunnableWithMessageHistory
+from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
+from ctxwin_langchain import ContextTrimmer, ContextWindowMiddleware
+model = FakeListChatModel(responses=["Yes"])
+assert (ContextTrimmer(max_tokens=99) | model).invoke("Hi").text == "Yes"
+assert create_agent(model, middleware=[ContextWindowMiddleware(max_tokens=99)]).invoke({"messages": ["Hi"]})
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
