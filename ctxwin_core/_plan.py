@@ -24,9 +24,11 @@ class Invocation(NamedTuple):
 
 
 class Spawn(NamedTuple):
-    """Another plan, to be run in the background: on a thread, or as a task if the driver is async."""
+    """Another plan, to be run in the background."""
 
     plan: Plan[None]
+    needs_loop: bool
+    """It calls an async function, whose client may be bound to the caller's loop. Otherwise it gets a thread."""
 
 
 Plan = Generator[Invocation | Spawn, Any, T]
@@ -132,13 +134,27 @@ def _settled(result: Any) -> Any:
     return asyncio.run(asyncio.wait_for(result, None))
 
 
-_tasks: set[object] = set()
+_tasks: set[Any] = set()
+
+
+def is_async_only(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(function.owner if isinstance(function, Hook) else function)
+
+
+def has_tasks_on_this_thread() -> bool:
+    from asyncio import get_running_loop
+
+    with suppress(RuntimeError):
+        return any(task.get_loop() is get_running_loop() for task in _tasks.copy())
+    return False
 
 
 async def _ado(step: Invocation | Spawn) -> Any:
     import asyncio
 
     if isinstance(step, Spawn):
+        if not step.needs_loop:
+            return _do(step)
         # In an empty context, so that it writes nothing into the stream of a request that is over.
         task = Context().run(asyncio.create_task, arun(step.plan))
         _tasks.add(task)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from ._layout import Layout, Layouts
+from ._folds.shelf import Desk
+from ._frame import Frame
+from ._models import binds_thinking
+from ._placing import Placed, place
 
 BETA = "thinking-binding-controls-2026-08-01"
 
@@ -14,14 +17,38 @@ def with_drop_block(thinking: Any) -> dict[str, Any]:
     return {"type": "adaptive", **(thinking or {}), "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
 
 
-def has_running_thinking(layouts: Layouts, layout: Layout) -> bool:
-    question = layouts.cutter.question
-    return any(entry.has_reasoning and entry.position > question for entry, _ in layouts.changes(layout))
+class Shedding(NamedTuple):
+    is_on: bool
+    is_new: bool
+    """The request before this one still had the thinking of finished turns."""
 
 
-def extends(now: tuple[Layouts, Layout], before: tuple[Layouts, Layout]) -> bool:
+def shedding(frame: Frame, desk: Desk) -> Shedding:
+    """Finished turns keep their thinking only while the log is sent exactly as it is."""
+    if not binds_thinking(frame.request.options.get("model")):
+        return Shedding(False, False)
+    with frame.ledger(desk) as ledger:
+        if _is_as_is(frame, placed := place(frame, ledger, len(ledger))):
+            return Shedding(False, False)
+        cutter = placed.layouts.cutter
+        has_thinking = any(entry.has_reasoning for entry in ledger.entries_in(0, max(0, cutter.question)))
+        return Shedding(True, has_thinking and _is_as_is(frame, place(frame, ledger, cutter.newest)))
+
+
+def has_running_thinking(placed: Placed) -> bool:
+    question, changes = placed.layouts.cutter.question, placed.layouts.changes(placed.layout)
+    return any(entry.has_reasoning and entry.position > question for entry, _ in changes)
+
+
+def extends(now: Placed, before: Placed) -> bool:
     """Whether a layout only adds messages to an earlier one."""
-    end = before[0].cutter.end
-    spans = tuple((start, min(stop, end)) for start, stop in now[1].spans if start < end)
-    changes = [change for change in now[0].changes(now[1]) if change[0].position < end]
-    return spans == before[1].spans and changes == list(before[0].changes(before[1]))
+    end = before.layouts.cutter.end
+    spans = tuple((start, min(stop, end)) for start, stop in now.layout.spans if start < end)
+    changes = [change for change in now.layouts.changes(now.layout) if change[0].position < end]
+    return spans == before.layout.spans and changes == list(before.layouts.changes(before.layout))
+
+
+def _is_as_is(frame: Frame, placed: Placed) -> bool:
+    changes = placed.layouts.changes(placed.layout)
+    is_edited = any(edit or entry.repair or entry.omitted for entry, edit in changes)
+    return placed.layout.spans == ((0, placed.layouts.cutter.end),) and not (is_edited or frame.facts)

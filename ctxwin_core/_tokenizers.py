@@ -17,6 +17,7 @@ _PIECE = 8_192
 _SEAM = re.compile(r"(?<=[^\W\d_])[\s0-9!-&(-/:-@，。]|(?<=[0-9])[ -/:-~]")
 _LONE_SPACE = re.compile(r" (?<=\S )")
 _LONGEST_WORD, _MOST_WORDS = 24, 50_000
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _NO_SEAM = -(10**9)
 
 
@@ -90,17 +91,19 @@ def _from_tiktoken(encoding: Any) -> Tokenizer:
     encode = encoding.encode_ordinary
     first_words, later_word = _WordCounts(encode, ""), _WordCounts(encode, " ").__getitem__
 
-    def count_piece(text: str) -> int:
+    # In these, every run of up to three digits is one token, so numbers of one shape need only one entry.
+    digits_alike = encoding.name in ("o200k_base", "cl100k_base")
+
+    def count(text: str) -> int:
+        if len(text) > _PIECE:
+            # A long run of one kind of character makes tiktoken slow, or makes it panic.
+            return sum(count(piece) + forced for piece, forced in _pieces(text))
+        if digits_alike and text.isascii():
+            text = text.encode().translate(_ZEROS).decode()
         # A space after anything but white space starts a new token, so such words add up exactly.
         first, *words = _LONE_SPACE.split(text) if "  " in text or "\n " in text else text.split(" ")
         tokens = first_words[first] + sum(map(later_word, words))
         return tokens if tokens >= 0 else len(encode(text))
-
-    def count(text: str) -> int:
-        if len(text) <= _PIECE:
-            return count_piece(text)
-        # A long run of one kind of character makes tiktoken slow, or makes it panic.
-        return sum(count_piece(piece) + forced for piece, forced in _pieces(text))
 
     return Tokenizer(encoding.name, count, adds_lines=True)
 

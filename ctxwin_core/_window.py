@@ -18,9 +18,10 @@ from typing import TYPE_CHECKING, Any
 from ._budget import resolve
 from ._counter import Counter, counter_for
 from ._dicts import DICTS
-from ._fit import Fit
+from ._fit import fit
 from ._folds.folded import check_sizes
 from ._folds.shelf import Desk
+from ._frame import Frame
 from ._ledgers import LEDGERS
 from ._message import Format
 from ._models import rates_of
@@ -157,16 +158,17 @@ class ContextWindow:
         format: Format,
     ) -> Plan[Fitted[Any]]:
         request = Request(self._options, self._counter(), format, messages, tools)
-        fitted = yield from Fit(
-            request, self._budget, whole_number("reserve", reserve, 0), question, self._desk(scope)
-        ).plan()
+        frame = Frame(request, self._budget, whole_number("reserve", reserve, 0), question)
+        fitted = yield from fit(frame, self._desk(scope))
         self._announce(fitted.report)
         return fitted
 
     def _desk(self, scope: str | None) -> Desk:
         scope, store = self._options.get("scope") if scope is None else str(scope), self._options.get("memo")
         if store is not None and scope is None:
-            raise ValueError("A memo store needs a scope: pass the conversation's id as scope=.")
+            raise ValueError(
+                "A memo store needs a scope: pass the conversation's id as scope=, or as a config's thread_id."
+            )
         return Desk(store, scope)
 
     def _counter(self) -> Counter:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import sqlite3
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
+from ._options import whole_number
 from ._vocabulary import missing_extra
 
 __all__ = ["MemoStore", "RedisStore", "SQLiteStore"]
@@ -91,7 +93,9 @@ class RedisStore(MemoStore):
             except ImportError as error:
                 raise missing_extra("RedisStore", "redis") from error
             server = Redis.from_url(server, socket_timeout=_SECONDS, socket_connect_timeout=_SECONDS)
-        self._redis, self._ttl = server, ttl
+        if inspect.iscoroutinefunction(server.execute_command):
+            raise TypeError("RedisStore needs a URL or a sync client. It is called off the event loop.")
+        self._redis, self._ttl = server, None if ttl is None else whole_number("ttl", ttl, 1)
 
     def load(self, scope: str, keys: Sequence[str]) -> Mapping[str, str]:
         texts = self._redis.hmget(f"ctxwin:{scope}", keys)

@@ -15,7 +15,7 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
 )
 from langchain.tools import ToolRuntime
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -31,7 +31,7 @@ from ._options import scope_in, translated
 from ._providers import is_anthropic, with_cache_breakpoint, with_dropped_blocks
 from ._stores import CheckpointMemo
 
-_ASSUMED_BUDGET = 8_000
+_MOST_ASKING = 64
 _LIMITS = ("max_tokens", "context_window")
 _MOST_SCHEMAS = _MOST_THREADS = 1_024
 
@@ -62,8 +62,7 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
             **{"context_window": 10**9, **{name: value for name, value in given.items() if value is not None}}
         )
         self.tools = [self._history_tool()] if given.get("history_tool") else []
-        # The tool is called with no model at hand, so it goes by the window of the latest model call.
-        self._latest = ContextWindow(max_tokens=given.get("max_tokens") or _ASSUMED_BUDGET)
+        self._asked: dict[object, _Call] = {}
         self._lock = threading.Lock()
         self._memos: dict[str, CheckpointMemo] = {}
         self._schemas: dict[str, dict[str, Any]] = {}
@@ -90,8 +89,11 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
             except Exception as error:
                 call.shrink_or_raise(error)
 
-    def forget(self, thread_id: str) -> None:
-        """Delete what was derived from a thread. What is in its checkpoint goes when that is deleted."""
+    def forget(self, agent: Any, thread_id: str) -> None:
+        """Delete what was derived from one thread of `agent`: here, in the `memo`, and in its latest checkpoint."""
+        config = {"configurable": {"thread_id": thread_id}}
+        if agent.checkpointer and agent.get_state(config).values:
+            agent.update_state(config, {"ctxwin_memo": {}})
         with self._lock, suppress(KeyError):
             del self._memos[str(thread_id)]
         for memo in (self._options.get("memo"), CheckpointMemo(self)):
@@ -99,9 +101,21 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def _history_tool(self) -> StructuredTool:
         def read(runtime: ToolRuntime[Any, Any], query: str = "", ref: str = "", page: int = 1) -> str:
-            return self._latest.look_up(runtime.state["messages"], query=query, ref=ref, page=page, format=MESSAGES)
+            # It reads what the model was reading, so that another middleware's redactions hold here too.
+            log = runtime.state["messages"]
+            reply = next(message for message in reversed(log) if isinstance(message, AIMessage))
+            if call := self._asked.get((log[0].id, reply.id)):
+                return call.window.look_up(call.log, query=query, ref=ref, page=page, format=MESSAGES)
+            return "The history is not at hand just now. Call this tool again."
 
         return StructuredTool.from_function(read, name=TOOL_NAME, description=TOOL_DESCRIPTION)
+
+    def _note_asking(self, call: "_Call", reply: Any) -> None:
+        if self.tools and any(asked["name"] == TOOL_NAME for asked in getattr(reply, "tool_calls", ())):
+            with self._lock:
+                self._asked[call.opening_id, reply.id] = call
+                if len(self._asked) > _MOST_ASKING:
+                    del self._asked[next(iter(self._asked))]
 
     def _memo_of(self, scope: str, saved: Mapping[str, str]) -> CheckpointMemo:
         """It outlives the call, so that what a background job adds reaches a later checkpoint."""
@@ -127,7 +141,8 @@ class _Call:
     """One model call, as the window is asked about it."""
 
     def __init__(self, middleware: ContextWindowMiddleware, request: ModelRequest[Any]) -> None:
-        self._request = request
+        self._middleware, self._request = middleware, request
+        self.opening_id = next((message.id for message in request.state["messages"]), None)
         options = _with_model(middleware._options, request)
         scope = options.get("scope") or scope_in(var_child_runnable_config.get())
         self._saved = cast("_State", request.state).get("ctxwin_memo") or {}
@@ -139,7 +154,7 @@ class _Call:
         ):
             options["memo"] = self._memo = middleware._memo_of(scope, self._saved)
         options["drop_block"] = options.get("drop_block") or is_anthropic(request.model)
-        self.window = middleware._latest = ContextWindow(**options)
+        self.window = ContextWindow(**options)
         self._sent: list[int] = []
         self._overflow: Exception | None = None
         self.log = [request.system_message, *request.messages] if request.system_message else request.messages
@@ -164,6 +179,8 @@ class _Call:
         self.window = ContextWindow(self.window, max_tokens=budget)
 
     def response(self, response: ModelResponse[Any]) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
+        for reply in response.result:
+            self._middleware._note_asking(self, reply)
         if self._memo is None or (entries := self._memo.to_save()) == self._saved:
             return response
         return ExtendedModelResponse(response, Command(update={"ctxwin_memo": entries}))

@@ -61,10 +61,16 @@ class _Hook:
         inherited: Any = memory._scoped().options if isinstance(memory, ContextWindowMemory) else {}
         if not self._options.keys().isdisjoint(_LIMITS):
             inherited = {name: value for name, value in inherited.items() if name not in _LIMITS}
-        # A memory's reserve stands for what this hook sees.
-        inherited.pop("reserve_prompt", None)
+        # A memory's reserve stands for what this hook sees, and only the hook can give the agent a tool.
+        for name in ("reserve_prompt", "history_tool"):
+            inherited.pop(name, None)
+        if memory is None:
+            # Outside a step, as for `output_cls`, the framework sends the whole transcript as one user message.
+            inherited["shorten_question"] = True
         given = {**inherited, **self._options}
-        if "scope" not in given and "memo" in given:
+        if memory is None and "scope" not in given:
+            given.pop("memo", None)
+        elif "scope" not in given and "memo" in given:
             given["scope"] = getattr(memory, "chat_store_key", None) or getattr(memory, "session_id", None)
         defaults = {"drop_block": self._is_anthropic, **defaults_for(self._llm, set(given))}
         return ContextWindow(**{**defaults, **given})
@@ -121,5 +127,7 @@ class _Hook:
             *await ctx.store.get(getattr(self._agent, "scratchpad_key", "scratchpad"), []),
         ]
         if key := getattr(self._agent, "reasoning_key", None):
-            log += [ChatMessage(step.get_content(), role="assistant") for step in await ctx.store.get(key, [])]
+            log += [
+                ChatMessage(step.get_content(), role="assistant") for step in (await ctx.store.get(key, []))[:-1]
+            ]
         return self._window(memory).look_up(log, query=query, ref=ref, page=page, format=CHAT_MESSAGES)

@@ -13,7 +13,7 @@ from unittest import mock
 from langchain_core.messages import convert_to_messages
 from llama_index.core.base.llms.types import ChatMessage, TextBlock, ToolCallBlock
 
-from ctxwin_core import _counter, _fit, _ledgers
+from ctxwin_core import _counter, _frame, _ledgers
 from ctxwin_core._dicts import DICTS
 from ctxwin_core._memo import MEMO
 from ctxwin_langchain._format import MESSAGES
@@ -199,5 +199,5 @@ DIALECTS = {
 def cold(max_bytes=_ledgers.MAX_BYTES):
     """As in a new process: no ledger and no remembered count. The warm caches are back afterwards."""
     ledgers, counters = _ledgers.Ledgers(max_bytes), _counter.functools.cache(_counter._shared.__wrapped__)
-    with mock.patch.object(_fit, "LEDGERS", ledgers), mock.patch.object(_counter, "_shared", counters):
+    with mock.patch.object(_frame, "LEDGERS", ledgers), mock.patch.object(_counter, "_shared", counters):
         yield ledgers

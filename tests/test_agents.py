@@ -12,12 +12,15 @@ import openai
 import pytest
 from chats import assistant, calls, chat, loop, result, text, user, words
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_anthropic import ChatAnthropic
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_openai import ChatOpenAI
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.llms.anthropic import Anthropic
 from llama_index.llms.openai_like import OpenAILike
 from provider import Provider, RefusedError, Reply
+from pydantic import BaseModel
 
 from ctxwin_core import BoundThinkingError, ContextWindow
 from ctxwin_langchain import ContextTrimmer, ContextWindowMiddleware
@@ -273,3 +276,52 @@ assert (ContextTrimmer(max_tokens=99) | model).invoke("Hi").text == "Yes"
 assert create_agent(model, middleware=[ContextWindowMiddleware(max_tokens=99)]).invoke({"messages": ["Hi"]})
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_history_tool_reads_what_an_earlier_middleware_lets_the_model_see():
+    @wrap_model_call
+    def redact(request, handler):
+        clean = [m.model_copy(update={"content": m.text.replace("XK-4821", "HIDDEN")}) for m in request.messages]
+        return handler(request.override(messages=clean))
+
+    def script(number, body):
+        if number == 2:
+            ref = re.search(r"ref=(\w+)", json.dumps(body["messages"][-1]))[1]
+            return Reply(calls=[("read_history", {"ref": ref, "query": "vault"})])
+        return Reply(calls=[("fetch", {"size": 40_000})]) if number == 1 else Reply("Done.")
+
+    with Provider(script) as provider:
+        middleware = [redact, ContextWindowMiddleware(max_tokens=8000, history_tool=True)]
+        state = create_agent(openai_model(provider), [fetch], middleware=middleware).invoke({"messages": [TASK]})
+    assert "vault code HIDDEN" in state["messages"][-2].text
+
+
+def test_a_llamaindex_agent_still_structures_its_output_after_a_long_run():
+    class Count(BaseModel):
+        records: int
+
+    def script(number, body):
+        if body["tools"][0]["function"]["name"] == "Count":
+            return Reply(calls=[("Count", {"records": 60})])
+        return Reply(calls=[("fetch", {"size": 200})]) if number <= 60 else Reply("Done.")
+
+    async def run():
+        agent = FunctionAgent(llm=llamaindex_model(provider), tools=[fetch], output_cls=Count)
+        memory = ContextWindowMemory.from_defaults(token_limit=100_000)
+        return await with_context_window(agent, max_tokens=8000).run(TASK, memory=memory, max_iterations=99)
+
+    with Provider(script) as provider:
+        assert asyncio.run(run()).structured_response == {"records": 60}
+
+
+def test_a_llamaindex_claude_agent_with_thinking_on_keeps_working_after_a_cut():
+    async def run():
+        llm = Anthropic(
+            BINDING, base_url=provider.url, api_key="unused", max_retries=0, thinking_dict={"type": "adaptive"}
+        )
+        agent = with_context_window(FunctionAgent(llm=llm, tools=[fetch], streaming=False), max_tokens=8000)
+        return await agent.run(TASK, max_iterations=99)
+
+    with Provider(lambda number, body: survey(number + STEPS - 30, body)) as provider:
+        assert str(asyncio.run(run())) == "Done."
+    assert (provider.refusals, "block_binding" in provider.requests[-1]["thinking"]) == ([], True)

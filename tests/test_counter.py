@@ -187,7 +187,7 @@ def test_a_templates_own_system_prompt_counts_against_the_budget(chat_tokenizer)
 
 
 @given(
-    st.text(st.sampled_from("ab' \n\t\r\xa0\x1c\u3000.1/北é"), max_size=30), st.sampled_from(["gpt-4o", "gpt-4"])
+    st.text(st.sampled_from("ab' \n\t\r\xa0\x1c\u3000.0179/北é"), max_size=30), st.sampled_from(["gpt-4o", "gpt-4"])
 )
 def test_counting_word_by_word_gives_the_encodings_own_count(string, model):
     vocabulary = "cl100k_base" if model == "gpt-4" else "o200k_base"
@@ -198,3 +198,8 @@ def test_counting_word_by_word_gives_the_encodings_own_count(string, model):
 def test_a_tokenizer_that_gives_a_batch_of_one_is_counted_by_its_tokens(chat_tokenizer):
     window = ContextWindow(max_tokens=1, tokenizer=lambda text: chat_tokenizer.encode(text, return_tensors="np"))
     assert window.count(words(300)) == len(chat_tokenizer.encode(words(300)))
+
+
+@pytest.mark.parametrize("vocabulary", ["o200k_base", "cl100k_base"])
+def test_every_run_of_up_to_three_digits_is_one_token(vocabulary):
+    assert {true_count(f"{n:0{width}}", vocabulary) for width in (1, 2, 3) for n in range(10**width)} == {1}

@@ -9,10 +9,11 @@ from chats import PLAIN, Summarizer, assert_valid, from_langchain, numbered, res
 from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel, FakeListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, RemoveMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from pydantic import BaseModel, Field
 
@@ -153,3 +154,16 @@ def test_a_thread_resumed_and_forked_in_new_processes_has_the_right_window_and_s
     assert first["sent"] + resumed["sent"] == whole["sent"]
     assert first["summarized"] + resumed["summarized"] == whole["summarized"] != first["summarized"] != []
     assert (forked["sent"], forked["summarized"]) == (whole["sent"][40:41], [])
+
+
+def test_forget_reaches_the_checkpoint():
+    middleware = ContextWindowMiddleware(
+        max_tokens=1000, summarizer=lambda p: "SECRET" if "SECRET" in p else "Clean."
+    )
+    agent = create_agent(model := Scripted(), middleware=[middleware], checkpointer=InMemorySaver())
+    first, second, *_ = agent.invoke({"messages": ["SECRET", AIMessage("OK"), *numbered(41)]}, THREAD)["messages"]
+    assert "summary: SECRET" in model.prompts[-1][0].text
+    agent.update_state(THREAD, {"messages": [RemoveMessage(id=first.id), RemoveMessage(id=second.id)]})
+    middleware.forget(agent, "one")
+    agent.invoke({"messages": ["Hi"]}, THREAD)
+    assert "summary: Clean." in model.prompts[-1][0].text

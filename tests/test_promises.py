@@ -51,6 +51,10 @@ def histories(draw):
     return log[:-1]
 
 
+def digest(prompt):
+    return "A digest of\nwhat came before."
+
+
 ids = st.sampled_from("ab")
 jumbles = st.lists(
     st.one_of(
@@ -66,7 +70,7 @@ jumbles = st.lists(
 )
 budgets = st.sampled_from([60, 200, 400, 700, 1200, 2500, 6000])
 options = st.fixed_dictionaries(
-    {"max_tokens": budgets},
+    {"max_tokens": budgets, "drop_block": st.just(True), "summarizer_tokens": st.just(10**6)},
     optional={
         "max_turns": st.integers(1, 4),
         "keep_first_turns": st.integers(0, 2),
@@ -75,10 +79,12 @@ options = st.fixed_dictionaries(
         "anchors": st.booleans(),
         "recall": st.booleans(),
         "facts": st.just(["Vegan"]),
+        "summarizer": st.just(digest),
+        "history_tool": st.booleans(),
         "keep": st.sampled_from(["head", "tail", "both"]),
         "shorten_question": st.booleans(),
         "reserve_prompt": st.integers(0, 50),
-        "model": st.sampled_from(["gpt-4", "claude-sonnet-4-5"]),
+        "model": st.sampled_from(["gpt-4", "claude-sonnet-4-5", "claude-opus-5-5"]),
     },
 )
 

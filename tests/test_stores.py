@@ -14,6 +14,7 @@ from llama_index.core.storage.chat_store import SimpleChatStore
 from llama_index.core.storage.kvstore import SimpleKVStore
 from llama_index.storage.chat_store.postgres import PostgresChatStore
 from llama_index.storage.chat_store.sqlite import SQLiteChatStore
+from redis.asyncio import Redis as AsyncRedis
 
 from ctxwin_core import ContextWindow
 from ctxwin_core._folds import shelf
@@ -210,3 +211,10 @@ def test_clearing_a_langchain_history_deletes_its_summary_though_a_job_is_runnin
     assert histories[0].window.wait(10)
     assert len({key.split("/")[1] for key in store.yield_keys()}) == 1
     assert (summary_in(histories[0].fit()), summary_in(histories[1].fit())) == ("", "Digest.")
+
+
+def test_redis_arguments_that_cannot_work_are_refused():
+    with pytest.raises(TypeError, match="sync client"):
+        RedisStore(AsyncRedis(host="127.0.0.1"))
+    with pytest.raises(TypeError, match="ttl must be a whole number"):
+        RedisStore("redis://127.0.0.1", ttl=1.5)

@@ -308,3 +308,23 @@ def test_forget_clears_one_conversation_and_a_running_job_does_not_bring_it_back
     assert not [ledger for ledger in LEDGERS._idle if any(said.startswith("gone") for said in ledger.words)]
     with cold():
         assert summary_in(window.fit(logs["kept"], scope="kept"))
+
+
+def test_a_sync_summarizer_outlives_the_event_loop_and_an_async_one_that_cannot_is_reported(caplog):
+    async def endless(prompt):
+        await asyncio.sleep(60)
+
+    async def request(window):
+        await window.afit(LOG[:71])
+        await asyncio.sleep(0.2)
+        with pytest.raises(RuntimeError, match="to_thread"):
+            window.wait()
+
+    model = Slow()
+    asyncio.run((window := window_with(model, background=True)).afit(LOG[:71]))
+    model.released.set()
+    assert window.wait(10)
+    assert summary_in(window.fit(LOG[:71])) == "Digest 1."
+    asyncio.run(request(window := window_with(endless, background=True)))
+    assert "was cut off" in caplog.text
+    assert "failed earlier" in window.fit(LOG[:71]).report.problems[0]

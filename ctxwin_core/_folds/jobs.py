@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import logging
 import threading
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._plan import Hook, Invocation, Plan, Spawn
+from .._plan import Hook, Invocation, Plan, Spawn, has_tasks_on_this_thread, is_async_only
 from .kinds import Kind
 from .progress import read_state
 from .shelf import STORE_SECONDS, Shelf, decoded, encoded
 
+_log = logging.getLogger("ctxwin")
 _MOST_IN_BACKGROUND = 64
 _FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 600.0
 
@@ -70,7 +72,9 @@ class Jobs:
             yield from shelf.desk.attempt(kind.role, _invoked(Invocation(waiting, (), seconds)))
         elif not other and background:
             shelf = Shelf(type(shelf.desk)(shelf.desk.store, shelf.desk.scope), shelf.prefix, shelf.is_stored)
-            yield Spawn(_discarded(self._own(key, running, job, kind, shelf, background)))
+            yield Spawn(
+                _discarded(self._own(key, running, job, kind, shelf, background)), is_async_only(kind.function)
+            )
         elif not other:
             return (yield from self._own(key, running, job, kind, shelf, background))
         return []
@@ -81,6 +85,8 @@ class Jobs:
                 self._running[key].is_cancelled = True
 
     def wait(self, timeout: float | None) -> bool:
+        if has_tasks_on_this_thread():
+            raise RuntimeError("Jobs are running on this event loop: use `await asyncio.to_thread(window.wait)`.")
         with self._lock:
             running = list(self._running.values())
         longest = max((job.until for job in running), default=0) - time.monotonic()
@@ -98,6 +104,11 @@ class Jobs:
                     yield from shelf.desk.ask_store("delete", [job.claim])
                 return []
             return (yield from work(job, kind, shelf, lambda: running.is_cancelled))
+        except GeneratorExit:
+            if background:
+                _log.warning("A background job was cut off, as when its event loop ends. Wait for it before that.")
+                _pause(job, shelf)
+            raise
         finally:
             with self._lock:
                 if self._running.get(key) is running:

@@ -177,17 +177,27 @@ def _number(word: str) -> str:
 
 def forget_words() -> None:
     _class_of.cache_clear()
-    _is_strong.cache_clear()
+    _IS_STRONG.clear()
 
 
 def has_strong_cue(text: str) -> bool:
-    return any(map(_is_strong, text.split()))
+    return any(map(_IS_STRONG.__getitem__, text.split()))
 
 
-@functools.lru_cache(maxsize=20_000)
-def _is_strong(token: str) -> bool:
-    words = _WORD.findall(token[:60].lower().replace("’", "'"))
-    return any(word in _STRONG_WORDS or not _STRONG_CLASSES.isdisjoint(_class_of(word)) for word in words)
+class _Strength(dict[str, bool]):
+    """Whether a run of characters, with its punctuation, holds a strong cue."""
+
+    def __missing__(self, token: str) -> bool:
+        if len(token) > 40 or token[0].isdigit():
+            return False
+        if len(self) >= 20_000:
+            self.clear()
+        words = _WORD.findall(token.lower().replace("’", "'"))
+        self[token] = any(w in _STRONG_WORDS or not _STRONG_CLASSES.isdisjoint(_class_of(w)) for w in words)
+        return self.get(token, True)
+
+
+_IS_STRONG = _Strength()
 
 
 def read(sentence: str) -> tuple[Traits | None, int, str]:

@@ -1,0 +1,98 @@
+"""A layout and its notes as the messages to send, with the report of just that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ._counter import is_plain
+from ._errors import MessageError
+from ._fates import Fates
+from ._frame import ACKNOWLEDGEMENT, Frame
+from ._ledger import MARKED
+from ._notes import opened_with
+from ._placing import Placed
+from ._remember.note_writer import NO_NOTE, Note
+from ._report import Fitted, MessageReport, Quote, Report
+
+
+class Assembly:
+    def __init__(self, frame: Frame, placed: Placed, remembered: Note, recalled: Note) -> None:
+        self._frame, self._placed, self.notes = frame, placed, (remembered, recalled)
+        request, layouts, layout = frame.request, placed.layouts, placed.layout
+        counter, format = request.counter, request.format
+        lead, self._in_system = frame.lead, 0
+        if remembered.text and request.options.get("notes_in_system"):
+            (lead, self._in_system), remembered = frame.lead_with_note(remembered.text), NO_NOTE
+
+        self._carriers = layouts.carriers(layout, frame.length) if remembered.text or recalled.text else (-1, -1)
+        notes: dict[int, str] = {}
+        for at, note in zip(self._carriers, (remembered, recalled), strict=True):
+            notes[at] = opened_with(notes.get(at, ""), note.text)
+        exchange = [format.new("user", alone)] if (alone := notes.pop(-1, "")) else []
+        exchange += [format.new("assistant", ACKNOWLEDGEMENT)] if alone and frame.is_pending else []
+        words = {at: layouts.words_at(layout, at) for at, note in notes.items() if note}
+        self._noted = {
+            at: counter.text(opened_with(notes[at], text)) - counter.text(text) for at, text in words.items()
+        }
+
+        self._messages = [*lead, *exchange, *layouts.render(layout, notes)]
+        added = self._in_system + sum(self._noted.values())
+        added += sum(counter.message(format.describe(message)) for message in exchange)
+        is_changed = added or request.options.get("summarize_oversized")
+        self.tokens = (
+            request.measure(self._messages) if request.counts_whole and is_changed else placed.tokens + added
+        )
+
+    def fitted(self, backlog: int, problems: Sequence[str], needs_drop_block: bool) -> Fitted[Any]:
+        frame, (layouts, layout, placed_tokens, _) = self._frame, self._placed
+        request, ledger, sent = frame.request, layouts.ledger, self._messages
+        if request.log and not sent:
+            raise MessageError(0, "it is part of a broken tool pair, and there is nothing else to send")
+        # The recall note is gone by the next turn, so what follows it will differ.
+        carrier = self._carriers[1] if self.notes[1].text else len(ledger)
+        stable = len(sent) - sum(stop - max(start, carrier) for start, stop in layout.spans if stop > carrier)
+
+        scale, asked = placed_tokens / max(1, frame.fixed + layout.tokens), 0
+        if frame.is_pending:
+            sent, asked = sent[:-1], round((ledger.full[-1] - ledger.full[-2]) * scale)
+        plain = all(map(is_plain, frame.system)) and all(ledger.plain.find(0, *span) < 0 for span in layout.spans)
+        report = Report(
+            budget=frame.budget.tokens,
+            reserved=frame.reserved + asked,
+            tokens_before=round((frame.fixed + ledger.given[frame.length]) * scale),
+            tokens_after=self.tokens - asked,
+            messages_before=len(request.log),
+            messages_after=len(sent),
+            exact=request.is_exact(sent, plain) and not (request.counts_whole and frame.is_pending),
+            counter=request.counter_name,
+            backlog=backlog,
+            problems=tuple(dict.fromkeys(problems)),
+            _quoted=partial(_quotes, self.notes, len(frame.lead)),
+            _expand=Fates(layouts, layout, self._noted, self._system_rows(), frame.length),
+        )
+        return Fitted(
+            request.format.export(sent),
+            report.tokens_after,
+            frame.budget.left_for_answer(self.tokens + frame.reserved),
+            report,
+            stable=min(max(0, stable), len(sent)),
+            needs_drop_block=needs_drop_block,
+        )
+
+    def _system_rows(self) -> list[MessageReport]:
+        rows = []
+        for at, message in enumerate(self._frame.system):
+            tokens = self._frame.request.counter.message(message)
+            row = MessageReport(at, "system", "kept", "system prompt", tokens, tokens)
+            rows.append(row._replace(fate="edited", reason=MARKED) if message.is_marked else row)
+        if self._in_system and rows:
+            tokens = rows[-1].tokens_after + self._in_system
+            rows[-1] = rows[-1]._replace(fate="edited", reason="a note ends it", tokens_after=tokens)
+        return rows
+
+
+def _quotes(notes: Sequence[Note], lead: int) -> list[Quote]:
+    quoted = (quote for note in notes for quote in note.quotes)
+    return [Quote(q.kind, lead + q.position if q.position >= 0 else None, q.line.text) for q in quoted]
