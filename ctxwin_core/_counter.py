@@ -51,6 +51,15 @@ class Counter:
         tokens = self._counts.get(hash(text))
         return self._remember(text, self.text_once(text)) if tokens is None else tokens
 
+    def texts(self, texts: Sequence[str]) -> Iterable[int]:
+        """`text` for each. So many at once would only push everything else out of the remembered counts."""
+        if len(texts) < _REMEMBERED_COUNTS // 10:
+            return map(self.text, texts)
+        # tiktoken, unscaled, needs nothing of `text_once`.
+        return map(
+            self.tokenizer.count if self.tokenizer.adds_lines and self._rates.scale == 1 else self.text_once, texts
+        )
+
     def lines(self, text: str) -> int:
         """`text`, for one that is made of lines which have been counted before."""
         if not self.tokenizer.adds_lines or self._rates.scale != 1 or hash(text) in self._counts:

@@ -191,7 +191,7 @@ class Ledger:
         self.snapshots += map(
             partial(self._snapshot, history, offset), range(len(self.snapshots), start + len(texts))
         )
-        tokens = [counter.framing + size for size in map(counter.text, texts)]
+        tokens = [counter.framing + size for size in counter.texts(texts)]
         for sums in (self.given, self.full, self.lean):
             sums.extend(accumulate(tokens, initial=sums.pop()))
         self.held.extend(

@@ -48,27 +48,34 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
             raise TypeError(f"store must be a chat message history, not {type(store).__name__}.")
         self.store = _ListHistory() if store is None else store
         given = {**(window.options if window else {}), **options}
+        self._goes_by_opening = False
         if given.get("scope") is None:
-            session = getattr(self.store, "session_id", None)
+            session = getattr(self.store, "session_id", None) or getattr(self.store, "_session_id", None)
             if session is None and given.get("memo") is not None:
                 raise ValueError("A memo store needs a scope: pass the session's id as scope=.")
             options["scope"] = ticket_for(self.store) if session is None else str(session)
+            # Unless it holds the messages itself, the store object may be a new one in every request.
+            self._goes_by_opening = session is None and "messages" not in vars(self.store)
         self.window = ContextWindow(window, **translated(options))
         self._last_read: _Read | None = None
 
     def fit(self) -> Fitted[BaseMessage]:
         """Like `messages`, with the token count and the report."""
-        return self.window.fit(self.store.messages, question="", format=MESSAGES)
+        log = self.store.messages
+        return self._window_for(log).fit(log, question="", format=MESSAGES)
 
     async def afit(self) -> Fitted[BaseMessage]:
-        return await self.window.afit(await self.store.aget_messages(), question="", format=MESSAGES)
+        log = await self.store.aget_messages()
+        return await self._window_for(log).afit(log, question="", format=MESSAGES)
 
     @property
     def messages(self) -> list[BaseMessage]:
         read = self._last_read
         if read is None or not _is_second_read():
             log = list(self.store.messages)
-            read = self._last_read = _Read(log, self.window.fit(log, question="", format=MESSAGES).messages)
+            read = self._last_read = _Read(
+                log, self._window_for(log).fit(log, question="", format=MESSAGES).messages
+            )
         return read.view.copy()
 
     @messages.setter
@@ -80,9 +87,15 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
         if read is None or not _is_second_read():
             log = list(await self.store.aget_messages())
             read = self._last_read = _Read(
-                log, (await self.window.afit(log, question="", format=MESSAGES)).messages
+                log, (await self._window_for(log).afit(log, question="", format=MESSAGES)).messages
             )
         return read.view.copy()
+
+    def _window_for(self, log: Sequence[BaseMessage]) -> ContextWindow:
+        """Chats that open alike then share a scope, though never a summary: clearing one costs the other a call."""
+        if self._goes_by_opening:
+            self.window = ContextWindow(self.window, scope=f"opening {hash(tuple(m.text for m in log[:4]))}")
+        return self.window
 
     def _behind(self, prompt: list[Any]) -> list[Any] | None:
         """`prompt` with the full log in place of the view that was last read, if it has that view."""
@@ -100,13 +113,15 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
 
     def clear(self) -> None:
         self._last_read = None
+        window = self._window_for(self.store.messages)
         self.store.clear()
-        self.window.forget()
+        window.forget()
 
     async def aclear(self) -> None:
         self._last_read = None
+        window = self._window_for(await self.store.aget_messages())
         await self.store.aclear()
-        await asyncio.to_thread(self.window.forget)
+        await asyncio.to_thread(window.forget)
 
 
 def _is_second_read() -> bool:

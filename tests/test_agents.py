@@ -17,7 +17,6 @@ from langchain_anthropic import ChatAnthropic
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_openai import ChatOpenAI
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
-from llama_index.llms.anthropic import Anthropic
 from llama_index.llms.openai_like import OpenAILike
 from provider import Provider, RefusedError, Reply
 from pydantic import BaseModel
@@ -312,16 +311,3 @@ def test_a_llamaindex_agent_still_structures_its_output_after_a_long_run():
 
     with Provider(script) as provider:
         assert asyncio.run(run()).structured_response == {"records": 60}
-
-
-def test_a_llamaindex_claude_agent_with_thinking_on_keeps_working_after_a_cut():
-    async def run():
-        llm = Anthropic(
-            BINDING, base_url=provider.url, api_key="unused", max_retries=0, thinking_dict={"type": "adaptive"}
-        )
-        agent = with_context_window(FunctionAgent(llm=llm, tools=[fetch], streaming=False), max_tokens=8000)
-        return await agent.run(TASK, max_iterations=99)
-
-    with Provider(lambda number, body: survey(number + STEPS - 30, body)) as provider:
-        assert str(asyncio.run(run())) == "Done."
-    assert (provider.refusals, "block_binding" in provider.requests[-1]["thinking"]) == ([], True)

@@ -4,7 +4,20 @@ import warnings
 
 import numpy
 import pytest
-from chats import assert_valid, assistant, calls, chat, from_langchain, loop, result, system, user, words
+from chats import (
+    Summarizer,
+    assert_valid,
+    assistant,
+    calls,
+    chat,
+    from_langchain,
+    loop,
+    result,
+    summary_in,
+    system,
+    user,
+    words,
+)
 from langchain_anthropic import ChatAnthropic
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import BaseChatMessageHistory
@@ -325,3 +338,15 @@ def test_embeddings_and_a_chat_model_serve_as_embedder_and_extractor(call):
     )
     assert "profile: city = Oslo" in sent[0].text
     assert "4821" in sent[-1].text
+
+
+def test_a_store_object_built_for_each_request_keeps_its_summary_until_cleared(tmp_path):
+    model = Summarizer()
+
+    def history():
+        return WindowedChatMessageHistory(FileHistory(tmp_path / "chat.json"), max_tokens=1500, summarizer=model)
+
+    for expected in ("Digest 1.", "Digest 2."):
+        history().add_messages(convert_to_messages(chat(30)))
+        assert summary_in(history().fit()) == summary_in(history().fit()) == expected
+        history().clear()

@@ -108,11 +108,15 @@ def test_a_long_tool_loop_is_read_in_its_original_form_with_calls_and_results_to
 
 
 @pytest.mark.parametrize("scope", [None, "chat"])
-def test_a_store_that_keeps_dropping_its_oldest_messages_does_not_cost_a_call_every_turn(scope):
+@pytest.mark.parametrize(
+    "options", [{}, {"background": True}, {"background": True, "anchors": True, "recall": True}]
+)
+def test_a_store_that_keeps_dropping_its_oldest_messages_does_not_cost_a_call_every_turn(scope, options):
     model = Summarizer()
-    window = window_with(model, scope=scope)
-    windows = [window.fit(LOG[max(0, end - 81) : end]) for end in range(1, 300, 2)]
-    assert len(model.prompts) <= 20
+    window = window_with(model, scope=scope, **options)
+    windows = [window.wait(10) and window.fit(LOG[max(0, end - 81) : end]) for end in [*range(1, 300, 2), 299]]
+    assert window.wait(10)
+    assert len(model.prompts) <= (45 if "recall" in options else 20)
     assert set(model.read().values()) == {1}
     assert model.read().keys() >= set(range(240))
     assert all(f"Digest {number}." in prompt for number, prompt in enumerate(model.prompts[1:], 1))

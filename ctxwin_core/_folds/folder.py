@@ -94,6 +94,10 @@ class Folder:
             progress = done or (progress if self._background else (yield from self._find(finder, cut))) or start
         elif self._background and (cut or first is not None):
             upcoming = cutter.coarse_point(min(progress.position + 1, cutter.newest), 0 if cut else first or 0)
+            if progress.is_carried:
+                is_due = progress.position <= cutter.coarse_point(cut)
+                upcoming = cutter.coarse_point(min(upcoming + 1, cutter.newest)) if is_due else 0
+                upcoming = min(upcoming, cutter.step_start(cutter.newest - 1))
             if progress.position < upcoming < cutter.newest and finder.shelf.peek(finder.key(upcoming)) is None:
                 yield from self._advance(kind, finder, progress, upcoming)
         return progress

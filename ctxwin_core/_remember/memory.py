@@ -83,10 +83,15 @@ class Memory:
         from .index import ASSISTANT, USER, VALUES, Index
 
         index = self._index = self._index or Index()
-        count = ledger.shape.counter.text
+        counter, given = ledger.shape.counter, ledger.given
         for position in range(self._indexed, limit):
             if words := ledger.words[position]:
-                kind, tokens = USER if ledger.by_user[position] else ASSISTANT, count(words)
+                kind = USER if ledger.by_user[position] else ASSISTANT
+                # A plain message is its words, so the ledger has their size.
+                is_counted = ledger.plain[position] and position not in ledger.old_notes
+                tokens = (
+                    given[position + 1] - given[position] - counter.framing if is_counted else counter.text(words)
+                )
                 when = _searchable(date) if (date := ledger.dates[position]) else ""
                 index.speakers.setdefault(ledger.names[position], position)
                 if tokens <= passages.WHOLE_TOKENS:

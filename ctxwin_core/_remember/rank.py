@@ -16,7 +16,7 @@ from typing import NamedTuple
 from .index import ASSISTANT, USER, Index
 from .terms import content_terms, single_characters
 
-_MOST_TERMS, _REMARK_TERMS = 40, 8
+_MOST_TERMS, _REMARK_TERMS = 40, 6
 _QUESTION_CHARACTERS = 600
 _BORROWED_WEIGHT = 0.6
 _CHARACTER_WEIGHT = 0.2
