@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +9,7 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import ensure_config, get_callback_manager_for_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from typing_extensions import Unpack
 
@@ -42,53 +41,44 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
         self.window = ContextWindow(window, **translated(options))
         self._tools = [convert_to_openai_tool(tool) for tool in tools or ()]
 
-    def fit(self, input: LanguageModelInput) -> Fitted[BaseMessage]:
+    def fit(self, input: LanguageModelInput, config: RunnableConfig | None = None) -> Fitted[BaseMessage]:
         """Like `invoke`, with the token count and the report."""
-        window, messages, request = self._request(input)
+        window, messages, request = self._request(input, config)
         return window.fit(messages, **request)
 
-    async def afit(self, input: LanguageModelInput) -> Fitted[BaseMessage]:
-        window, messages, request = self._request(input)
+    async def afit(self, input: LanguageModelInput, config: RunnableConfig | None = None) -> Fitted[BaseMessage]:
+        window, messages, request = self._request(input, config)
         return await window.afit(messages, **request)
 
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
-        return self._call_with_config(_trim, input, config, trimmer=self)
+        config = ensure_config(config)
+        # With nobody listening, starting a traced run would only add a third to a short turn.
+        if not get_callback_manager_for_config(config).handlers:
+            return self.fit(input, config).messages
+        return self._call_with_config(lambda value: self.fit(value, config).messages, input, config)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
-        return await self._acall_with_config(_atrim, input, config, trimmer=self)
+        async def trim(value: LanguageModelInput) -> list[BaseMessage]:
+            return (await self.afit(value, config)).messages
 
-    def _request(self, input: LanguageModelInput) -> tuple[ContextWindow, Iterable[Any], dict[str, Any]]:
+        return await self._acall_with_config(trim, input, config)
+
+    def _request(
+        self, input: LanguageModelInput, config: RunnableConfig | None
+    ) -> tuple[ContextWindow, Iterable[Any], dict[str, Any]]:
         """After a windowed history, the log behind it is fitted: only here is the question known, for recall."""
-        config = var_child_runnable_config.get() or {}
+        config = config if config and "configurable" in config else ensure_config(config)
         history: Any = config.get("configurable", {}).get("message_history")
-        window, messages, scope = self.window, _messages_of(input), scope_in(config)
+        window, messages = self.window, _messages_of(input)
         if hasattr(history, "_behind") and (log := history._behind(messages := list(messages))):
             inherited: Any = {name: value for name, value in history.window.options.items() if name not in _OWN}
             window, messages = ContextWindow(**{**inherited, **window.options}), log
-        return (
-            window,
-            messages,
-            {"tools": self._tools, "format": MESSAGES, "scope": window.options.get("scope", scope)},
-        )
-
-
-def _trim(input: LanguageModelInput, **kwargs: Any) -> list[BaseMessage]:
-    trimmer: ContextTrimmer = kwargs["trimmer"]
-    return trimmer.fit(input).messages
-
-
-async def _atrim(input: LanguageModelInput, **kwargs: Any) -> list[BaseMessage]:
-    trimmer: ContextTrimmer = kwargs["trimmer"]
-    return (await trimmer.afit(input)).messages
-
-
-# LangChain inspects a step's signature twice in every call, which otherwise takes a fifth of a turn.
-for _step in (_trim, _atrim):
-    vars(_step)["__signature__"] = inspect.signature(_step)
+        scope = window.options.get("scope", scope_in(config))
+        return window, messages, {"tools": self._tools, "format": MESSAGES, "scope": scope}
 
 
 def _messages_of(input: LanguageModelInput) -> Iterable[Any]:
