@@ -23,6 +23,7 @@ from .terms import content_terms, indexable
 _BORROWED_MESSAGES = 2
 _TOKENS_A_SEED = 36
 _LEAST_SEEDS, _MOST_SEEDS = 32, 160
+_REMARK_SEEDS = 2
 _MOST_RERANKED = 96
 _LEAST_DIFFERENCE = 0.12
 _FEW_WORDS = 8
@@ -49,7 +50,7 @@ class Recall:
                 "embedder", self._likeness(embedder, desk.shelf(embedder, is_bulky=True))
             )
         seeds = min(_MOST_SEEDS, max(_LEAST_SEEDS, share // _TOKENS_A_SEED))
-        seeds = seeds if self.query.asks else seeds // 8
+        seeds = seeds if self.query.asks else _REMARK_SEEDS
         ranked = rank(index, self._wanted(), self.query, self._ledger.names, likeness or {}, seeds)
         if reranker and ranked:
             ranked = (
