@@ -114,6 +114,17 @@ def test_safety_facts_and_prohibitions_outrank_tastes_and_the_share_is_capped():
 
 
 @pytest.mark.parametrize(
+    "line", ["My son was diagnosed with celiac disease.", "Don't ever recommend products from Amazon."]
+)
+def test_a_plainly_worded_safety_fact_or_prohibition_outranks_tastes_too(line):
+    assert line in anchors(*said(line, *TASTES), max_tokens=800)
+
+
+def test_a_polite_chinese_request_is_not_a_dislike():
+    assert anchors(*said("也可以，麻烦把这份材料的页码告诉我一下。")) == []
+
+
+@pytest.mark.parametrize(
     ("old", "new"),
     [
         ("I live in Shanghai.", "I moved to Beijing."),

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from .._ledger import Ledger
 from .._notes import SUMMARY, Line, written
 from .._report import QuoteKind
-from .forms import RETRACTS
+from .forms import LEAST_SCORE, RETRACTS
 from .memory import Hidden, speaker_at
 from .quotes import Bundle, Quoted
-from .statements import LEAST_SCORE, Statement, judge
+from .statements import Statement, judge
 
 # A correction with no word in common, such as "Sorry, make that Tuesday", follows closely on its statement.
 _NEARBY_MESSAGES = 4

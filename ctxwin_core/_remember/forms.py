@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 CHANGES, RETRACTS = 1, 2
+LEAST_SCORE = 3.3
 
 # A full sentence with no sign of being about the moment is about how things are.
 _PLAIN_ASSERTION = 0.7
@@ -50,7 +51,7 @@ class Traits(NamedTuple):
 
 
 def score(traits: Traits) -> float:
-    """The evidence that a sentence should be kept. Past a clear margin, safety facts and rules outrank the rest."""
+    """The evidence that a sentence should be kept. Of those that are, safety facts and rules outrank the rest."""
     t = traits
     if not t.content:
         return 0.0
@@ -82,6 +83,6 @@ def score(traits: Traits) -> float:
     )
     if t.content >= 3 and not (t.task or t.passing or t.reacts or t.pleasantry):
         total += _PLAIN_ASSERTION
-    if total >= 5:
+    if total >= LEAST_SCORE:
         total += _HEALTH_RANK * t.health + _RULE_RANK * (t.forbids or (t.lasting and t.directs))
     return total

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from .._memo import TEXT_CACHES
 from . import chinese, english, forms
+from .forms import LEAST_SCORE
 from .passages import sentence_spans
 from .terms import HAN, content_terms
-
-LEAST_SCORE = 3.3
 
 # A line that asks for nothing was written only to inform.
 _ALONE_BONUS = 1.0
