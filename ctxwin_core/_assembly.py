@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ._counter import is_plain
+from ._counter import is_plain, media_of
 from ._errors import MessageError
 from ._fates import Fates
 from ._frame import ACKNOWLEDGEMENT, Frame
 from ._ledger import MARKED
-from ._notes import opened_with
+from ._message import Format
+from ._notes import opened_with, written
 from ._placing import Placed
 from ._remember.note_writer import NO_NOTE, Note
 from ._report import Fitted, MessageReport, Quote, Report
+from ._steps import EXPIRED
 
 
 class Assembly:
@@ -48,7 +50,7 @@ class Assembly:
     def fitted(self, backlog: int, problems: Sequence[str], needs_drop_block: bool) -> Fitted[Any]:
         frame, (layouts, layout, placed_tokens, _) = self._frame, self._placed
         request, ledger, sent = frame.request, layouts.ledger, self._messages
-        if request.log and not sent:
+        if frame.length and not sent and not ledger.deadlines:
             raise MessageError(0, "it is part of a broken tool pair, and there is nothing else to send")
         # The recall note is gone by the next turn, so what follows it will differ.
         carrier = self._carriers[1] if self.notes[1].text else len(ledger)
@@ -58,10 +60,12 @@ class Assembly:
         if frame.is_pending:
             sent, asked = sent[:-1], round((ledger.full[-1] - ledger.full[-2]) * scale)
         plain = all(map(is_plain, frame.system)) and all(ledger.plain.find(0, *span) < 0 for span in layout.spans)
+        system = self._system_rows()
+        given = frame.overhead + sum(row.tokens_before for row in system) + ledger.given[frame.length]
         report = Report(
             budget=frame.budget.tokens,
             reserved=frame.reserved + asked,
-            tokens_before=round((frame.fixed + ledger.given[frame.length]) * scale),
+            tokens_before=round(given * scale),
             tokens_after=self.tokens - asked,
             messages_before=len(request.log),
             messages_after=len(sent),
@@ -69,8 +73,9 @@ class Assembly:
             counter=request.counter_name,
             backlog=backlog,
             problems=tuple(dict.fromkeys(problems)),
-            _quoted=partial(_quotes, self.notes, len(frame.lead)),
-            _expand=Fates(layouts, layout, self._noted, self._system_rows(), frame.length),
+            parts=self._parts(self.tokens - asked, frame.reserved + asked, scale),
+            _quoted=partial(_quotes, self.notes, frame.offset),
+            _expand=Fates(layouts, layout, self._noted, system, frame.length),
         )
         return Fitted(
             request.format.export(sent),
@@ -79,18 +84,51 @@ class Assembly:
             report,
             stable=min(max(0, stable), len(sent)),
             needs_drop_block=needs_drop_block,
+            _text_at=partial(_text_at, request.format, request.log[: frame.offset], frame.history),
         )
 
+    def _parts(self, tokens: int, reserved: int, scale: float) -> dict[str, int]:
+        frame, (remembered, recalled) = self._frame, self.notes
+        counter, in_notes = frame.request.counter, self.tokens - self._placed.tokens
+        anchors = min(in_notes, counter.text(remembered.text)) if recalled.text else in_notes
+        summaries = [quote for quote in remembered.quotes if quote.kind == "summary"]
+        summary = sum(counter.text(written(quote.line)) for quote in summaries)
+        summary = anchors if summaries == remembered.quotes else summary
+        sizes = {
+            "system": round((frame.fixed - frame.overhead) * scale),
+            "tools": frame.overhead - counter.overhead(()) if frame.request.tools else 0,
+            "anchors": anchors - summary,
+            "summary": summary,
+            "recall": in_notes - anchors,
+        }
+        # Under a counter of whole lists the parts are estimates, which must still sum to the whole.
+        parts, left = {}, tokens
+        for name, size in sizes.items():
+            parts[name] = max(0, min(size, left))
+            left -= parts[name]
+        return {**parts, "history": left, "reserved": reserved, "free": frame.budget.tokens - reserved - tokens}
+
     def _system_rows(self) -> list[MessageReport]:
-        rows = []
-        for at, message in enumerate(self._frame.system):
-            tokens = self._frame.request.counter.message(message)
+        frame, rows = self._frame, []
+        for at, message in enumerate(frame.given_system):
+            tokens = frame.request.counter.message(message)
             row = MessageReport(at, "system", "kept", "system prompt", tokens, tokens)
-            rows.append(row._replace(fate="edited", reason=MARKED) if message.is_marked else row)
-        if self._in_system and rows:
-            tokens = rows[-1].tokens_after + self._in_system
-            rows[-1] = rows[-1]._replace(fate="edited", reason="a note ends it", tokens_after=tokens)
+            if message.expires <= frame.now:
+                row = row._replace(fate="dropped", reason=EXPIRED, tokens_after=0)
+            elif message.is_marked:
+                row = row._replace(fate="edited", reason=MARKED)
+            rows.append(row)
+        if self._in_system and (sent := [row for row in rows if row.fate != "dropped"]):
+            tokens = frame.request.counter.message(frame.system[-1]) + self._in_system
+            rows[sent[-1].position] = sent[-1]._replace(fate="edited", reason="a note ends it", tokens_after=tokens)
         return rows
+
+
+def _text_at(format: Format, system: Sequence[Any], history: Sequence[Any], index: int) -> str:
+    message = format.describe(system[index] if index < len(system) else history[index - len(system)])
+    media = (f"[{item.kind}]" for item in media_of([message]))
+    calls = (f"{call.name}({call.arguments})" for call in message.calls)
+    return " ".join(filter(None, (*(body.text for body in message.bodies), *media, *calls)))
 
 
 def _quotes(notes: Sequence[Note], lead: int) -> list[Quote]:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ._message import PIN_KEY, Body, Call, Edit, Media, MediaKind, Message, Role, as_text
+from ._expiry import EXPIRES_KEY, NEVER, moment
+from ._message import MARK_KEYS, PIN_KEY, Body, Call, Edit, Media, MediaKind, Message, Role, as_text
 from ._notes import opened_with
 
 _TEXT = frozenset({"text", "input_text", "output_text"})
@@ -22,7 +23,7 @@ _MEDIA: dict[str, MediaKind] = {
 _MEDIA_BY_MIME: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 _DATE_FIELDS = ("timestamp", "created_at", "date")
 REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks")
-_SIDE_FIELDS = frozenset({PIN_KEY, *_DATE_FIELDS, *REASONING_FIELDS, "images", "audio", "refusal"})
+_SIDE_FIELDS = frozenset({*MARK_KEYS, *_DATE_FIELDS, *REASONING_FIELDS, "images", "audio", "refusal"})
 _SEALED_FIELDS = ("signature", "encrypted_content", "data")
 
 
@@ -81,11 +82,14 @@ def read_content(
 
 
 def with_side_fields(message: Message, fields: Mapping[str, Any]) -> Message:
-    """Add what is kept beside a message's content: our mark, its date, reasoning, a refusal, media."""
+    """Add what is kept beside a message's content: our marks, its date, reasoning, a refusal, media."""
     if _SIDE_FIELDS.isdisjoint(fields):
         return message
     if PIN_KEY in fields:
         message = message._replace(pinned=bool(fields[PIN_KEY]), is_marked=True)
+    if EXPIRES_KEY in fields:
+        expires = NEVER if fields[EXPIRES_KEY] is None else moment(fields[EXPIRES_KEY], f"its {EXPIRES_KEY}")
+        message = message._replace(expires=expires, is_marked=True)
     if date := next(filter(None, map(fields.get, _DATE_FIELDS)), None):
         message = message._replace(date=_day_of(date))
     if isinstance(images := fields.get("images"), (list, tuple)):  # Ollama's spelling
@@ -136,7 +140,7 @@ def edit_content(content: Any, edit: Edit, describe: Callable[[], Message]) -> A
             elif result := edit.bodies[position]:
                 blocks.append({**block, "content": _edit_result(block.get("content"), result)})
             position += 1
-        elif edit.sheds_reasoning and kind in _REASONING:
+        elif edit.is_blank or (edit.sheds_reasoning and kind in _REASONING):
             continue
         elif kind not in _CALLS or read_call(block).id not in dropped:
             blocks.append(original)

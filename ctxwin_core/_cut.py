@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ._ledger import Ledger
-from ._steps import ASIDE, JOINED, TURN
+from ._steps import ASIDE, EXPIRED, JOINED, TURN
 
 Span = tuple[int, int]
 
@@ -135,7 +135,7 @@ class Cutter:
 
     def _opens_broken(self) -> bool:
         """Whether the log was cut in the middle of a step, so that what precedes its first turn is debris."""
-        return any(entry.omitted for entry in self._ledger.entries_in(0, 1))
+        return any(entry.omitted and entry.reason != EXPIRED for entry in self._ledger.entries_in(0, 1))
 
     def _head(self, fits: Callable[[int], bool]) -> int:
         """Where the first turns end."""

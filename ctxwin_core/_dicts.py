@@ -14,7 +14,7 @@ from ._blocks import (
     read_content,
     with_side_fields,
 )
-from ._message import PIN_KEY, Call, Edit, Message, Role, role_named
+from ._message import MARK_KEYS, Call, Edit, Message, Role, role_named
 from ._snapshot import freeze
 
 _ADAPTERS = {"langchain_core": "ctxwin_langchain", "llama_index": "ctxwin_llamaindex"}
@@ -28,7 +28,9 @@ class DictFormat:
             raise TypeError(f"it is a {type(message).__name__}; use {adapter} for these")
         fields = as_mapping(message)
         if "role" not in fields:
-            return with_side_fields(_describe_item(fields), {PIN_KEY: fields[PIN_KEY]} if PIN_KEY in fields else {})
+            return with_side_fields(
+                _describe_item(fields), {key: fields[key] for key in MARK_KEYS if key in fields}
+            )
         role = role_named(fields["role"])
         name = str(fields.get("name") or "")
         if role == "assistant" and "parts" not in fields:
@@ -81,9 +83,9 @@ def read_calls(fields: Mapping[str, Any]) -> tuple[Call, ...]:
 
 
 def edited_fields(fields: Mapping[str, Any], edit: Edit) -> dict[str, Any]:
-    """A copy less our mark and what the edit removes. Providers refuse an empty list of calls."""
+    """A copy less our marks and what the edit removes. Providers refuse an empty list of calls."""
     copy = dict(fields)
-    for name in (PIN_KEY, *(REASONING_FIELDS if edit.sheds_reasoning else ())):
+    for name in (*MARK_KEYS, *REASONING_FIELDS * edit.sheds_reasoning, *("images",) * edit.is_blank):
         copy.pop(name, None)
     if dropped := edit.dropped_calls:
         copy.pop("function_call", None)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ._layout import Layout, Layouts
-from ._ledger import Entry
+from ._ledger import MARKED, Entry
 from ._message import ROLES, Edit
+from ._reduce import CAPPED
 from ._report import Fate, MessageReport
+from ._steps import EXPIRED
 
 
 class Fates:
@@ -25,12 +27,13 @@ class Fates:
         self._spans, self._allowed = layout.spans, layouts.uncut.spans
         self._limit = "max_turns" if cutter.is_limited_by_turns else "it follows a result with no call"
         self._roles, self._given = ledger.roles[:length], ledger.given[: length + 1]
+        self._may_be_expired = ledger.entries.copy() if ledger.deadlines else []
         self._changes: list[tuple[int, Fate, str, int]] = []
         for entry, edit in layouts.changes(layout, noted):
             at = entry.position
             if edit and edit is entry.stubbed:
                 self._changes.append((entry.source, "stubbed", "old tool result", cutter.lean((at, at + 1))))
-            elif change := _change(entry, edit, at in layout.shortened, at in noted):
+            elif change := _change(entry, edit, at in layout.shortened, at in noted, at in ledger.pinned):
                 self._changes.append((entry.source, *change, layouts.tokens_at(layout, at) + noted.get(at, 0)))
 
     def __call__(self) -> list[MessageReport]:
@@ -38,6 +41,8 @@ class Fates:
         for spans, fate in ((self._allowed, _OVER), (self._spans, _FITS)):
             for start, stop in spans:
                 fates[start:stop] = [fate] * (stop - start)
+        for entry in self._may_be_expired:
+            fates[entry.source] = ("dropped", EXPIRED, 0) if entry.reason == EXPIRED else fates[entry.source]
         for at in self._pinned:
             fates[at] = ("kept", "pinned", None) if fates[at] is _FITS else fates[at]
         if self._question >= 0:
@@ -54,16 +59,24 @@ class Fates:
         return rows
 
 
-def _change(entry: Entry, edit: Edit | None, is_squeezed: bool, is_noted: bool) -> tuple[Fate, str] | None:
+def _change(
+    entry: Entry, edit: Edit | None, is_squeezed: bool, is_noted: bool, is_pinned: bool
+) -> tuple[Fate, str] | None:
     if entry.omitted:
         return "dropped", entry.reason
+    if entry.reason == EXPIRED:
+        return "stubbed", EXPIRED
+    if is_squeezed:
+        return "shortened", "too large to fit"
     if edit:
-        return "shortened", "too large to fit" if is_squeezed else "max_message_tokens"
+        return "shortened" if entry.why_smaller == CAPPED else "compressed", entry.why_smaller
     if entry.is_broken or entry.source != entry.position:
         return "repaired", entry.reason or "moved, so that results follow their call"
     if is_noted:
         return "edited", "a note opens it"
-    return ("edited", entry.reason) if entry.repair else None
+    if entry.repair:
+        return "edited", "pinned; " * (entry.reason == MARKED and is_pinned) + entry.reason
+    return None
 
 
 _OVER: tuple[Fate, str, int | None] = ("dropped", "over the budget", 0)

@@ -1,6 +1,6 @@
 """One fit: the fixed order of steps from a log to a window.
 
-1. Bring the conversation's ledger up to date.
+1. Bring the conversation's ledger up to date, and compress what may be.
 2. Set the notes' shares aside, and lay the history out in the rest.
 3. Bring the summary and the profile up to the cut, and fill the notes from what the layout hides.
 4. Put it all together, and report.
@@ -20,12 +20,16 @@ from ._plan import Plan
 from ._remember.note_writer import NO_NOTE, Note, NoteWriter, hidden_by
 from ._remember.shares import Shares
 from ._report import Fitted
-from ._thinking import extends, has_running_thinking, shedding
+from ._thinking import extends, has_running_thinking, may_have_changed, shedding
 
 
 def fit(frame: Frame, desk: Desk) -> Plan[Fitted[Any]]:
     options, sheds = frame.request.options, shedding(frame, desk)
     with frame.ledger(desk, sheds_reasoning=sheds.is_on) as ledger:
+        if options.get("compress") or "compressor" in options:
+            from ._compress import compress
+
+            yield from compress(frame, ledger, desk)
         placed = place(frame, ledger, len(ledger))
         if placed.tokens > frame.limit and not frame.is_empty:
             raise refusal(frame, placed, placed.tokens + frame.facts)
@@ -48,7 +52,12 @@ def fit(frame: Frame, desk: Desk) -> Plan[Fitted[Any]]:
             # The request before this one was the log up to its newest step.
             before = place(frame, ledger, placed.layouts.cutter.newest)
             notes_before = yield from _notes(frame, writer, before, before.shares, folded)
-            if sheds.is_new or notes_before != assembly.notes or not extends(placed, before):
+            if (
+                sheds.is_new
+                or may_have_changed(frame, ledger)
+                or notes_before != assembly.notes
+                or not extends(placed, before)
+            ):
                 raise BoundThinkingError
             may_be_stale = False
         return assembly.fitted(folded.backlog, desk.problems, may_be_stale)

@@ -12,6 +12,7 @@ from ._folds.folded import summary_tokens
 from ._folds.shelf import Desk
 from ._ledger import Ledger, Shape
 from ._ledgers import LEDGERS
+from ._memo import Identity
 from ._message import Edit, describe
 from ._remember.note_writer import SEAM_TOKENS, facts_of
 from ._remember.shares import Wanted
@@ -24,13 +25,15 @@ class Frame:
     def __init__(self, request: Request, budget: Budget, reserve: int, question: str | None) -> None:
         options, counter, format = request.options, request.counter, request.format
         self.request, self.budget, self._question = request, budget, question
-        self.system = request.system()
-        self.lead = [
-            format.edit(native, Edit({})) if message.is_marked else native
-            for native, message in zip(request.log, self.system, strict=False)
-        ]
+        self.now = request.now()
+        self.given_system = request.system()
+        self.offset = len(self.given_system)
+        """The index in the log at which the history starts."""
+        live = [pair for pair in zip(request.log, self.given_system, strict=False) if pair[1].expires > self.now]
+        self.system = [message for _, message in live]
+        self.lead = [format.edit(native, Edit({})) if message.is_marked else native for native, message in live]
         """The system messages as they are sent."""
-        self.history = request.log[len(self.lead) :]
+        self.history = request.log[self.offset :]
         self.length = len(self.history)
         """How much of `history` is the caller's."""
         if options.get("notes_in_system") and self.system and self.history:
@@ -77,9 +80,12 @@ class Frame:
             note_tags=tuple(filter(tags.get, tags)),
             may_end_open=self._question == "",
             references=bool(options.get("history_tool")),
+            lossless=bool(options.get("lossless")),
+            tidies=bool(options.get("compress")),
+            compressor=Identity(options["compressor"]) if "compressor" in options else None,
             sheds_reasoning=sheds_reasoning,
         )
-        return LEDGERS.lend(shape, self.history, len(self.lead), self._chosen(), desk.place)
+        return LEDGERS.lend(shape, self.history, self.offset, self._chosen(), self.now, desk.place)
 
     def lead_with_note(self, note: str) -> tuple[list[Any], int]:
         """The system messages with the note at their end, and the tokens that it adds."""
@@ -94,7 +100,7 @@ class Frame:
         """A note that is fed back in the system message is moved to where the ledger looks for old notes."""
         format, message = self.request.format, self.system[-1]
         text, note = _notes.split_off_last(message.bodies[0].text)
-        if note and describe(format, self.history[0], len(self.lead)).role == "user":
+        if note and describe(format, self.history[0], self.offset).role == "user":
             edit = Edit({0: message.bodies[0]._replace(text=text)})
             self.system[-1], self.lead[-1] = message.edited(edit), format.edit(self.lead[-1], edit)
             self.history[0] = format.with_note(self.history[0], note)
@@ -103,7 +109,7 @@ class Frame:
         """Whether the log ends on calls, so that what the caller adds will be their results."""
         answered = 0
         for at in reversed(range(self.length)):
-            message = describe(self.request.format, self.history[at], len(self.lead) + at)
+            message = describe(self.request.format, self.history[at], self.offset + at)
             if not message.is_result:
                 return len(message.calls) > answered
             answered += len(message.bodies)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ._cut import Cutter, Rules, Span
 from ._ledger import Entry, Ledger
-from ._message import Edit, Message
+from ._message import Edit, Message, edited_copy
 from ._shorten import Shrinker
 from ._steps import TURN
 
@@ -33,7 +33,7 @@ class Layouts:
         self.history = history
         self.cutter = cutter = Cutter(ledger, rules, end)
         self._rules = rules
-        self._shrinker = Shrinker(ledger.shape.counter, ledger.shape.keep, ledger.shape.references)
+        self._shrinker = Shrinker(ledger.shape)
         self._pins = [] if rules.max_turns == 0 else cutter.pinned_turns()
         self.pin_tokens = self._with_pins([], end).tokens if self._pins else 0
         self.required = cutter.required + self.pin_tokens
@@ -53,10 +53,7 @@ class Layouts:
         return self._shrunk(layout, self._shrinkable(), layout.tokens - room)
 
     def original(self, position: int) -> Message:
-        """The message at a position, repaired but not shortened."""
-        entry = self._entry(position)
-        message = self.ledger.shape.format.describe(self.history[entry.source])
-        return message.edited(entry.repair) if entry.repair else message
+        return self.ledger.original(self.history, position)
 
     def most_saved(self) -> int:
         """What shortening the required messages can save."""
@@ -76,14 +73,15 @@ class Layouts:
 
     def words_at(self, layout: Layout, position: int) -> str:
         """The text of a user message as the layout sends it."""
-        edit = layout.shortened.get(position) or self._entry(position).capped
+        entry = self.ledger.entry(position)
+        edit = layout.shortened.get(position) or entry.smaller or entry.repair
         return body.text if edit and (body := edit.bodies.get(0)) else self.ledger.words[position]
 
     def changes(self, layout: Layout, noted: Iterable[int] = ()) -> Iterator[tuple[Entry, Edit | None]]:
         """The entries among the layout's positions, in order, each with the edit that makes it smaller."""
         for start, stop in layout.spans:
             entries = self.ledger.entries_in(start, stop)
-            if plain := {at: _plain_entry(at) for at in (*layout.shortened, *noted) if start <= at < stop}:
+            if plain := {at: Entry(at, at) for at in (*layout.shortened, *noted) if start <= at < stop}:
                 entries = sorted({**plain, **{entry.position: entry for entry in entries}}.values())
             for entry in entries:
                 yield entry, layout.shortened.get(entry.position) or _edit_of(entry, layout.stubs_before)
@@ -101,7 +99,7 @@ class Layouts:
                 if not entry.omitted:
                     message = history[entry.source]
                     for needed in filter(None, (entry.repair, edit)):
-                        message = format.edit(message, needed)
+                        message = edited_copy(format, message, needed)
                     note = notes.get(entry.position)
                     sent.append(format.with_note(message, note) if note else message)
             sent += history[start:stop]
@@ -163,21 +161,18 @@ class Layouts:
         tokens, shortened = layout.tokens, dict(layout.shortened)
         for at, edit in self._shrinker.shrink(messages, originals, excess).items():
             tokens += counter.message(messages[at].edited(edit)) - counter.message(messages[at])
-            earlier = _edit_of(self._entry(at), layout.stubs_before)
+            earlier = _edit_of(self.ledger.entry(at), layout.stubs_before)
             shortened[at] = Edit({**(earlier.bodies if earlier else {}), **edit.bodies})
         return layout._replace(shortened=shortened, tokens=tokens)
 
     def _messages(self, positions: Iterable[int], stubs_before: int) -> dict[int, Message]:
         """The messages at these positions as they would be sent."""
         messages = {}
-        for entry in map(self._entry, positions):
+        for entry in map(self.ledger.entry, positions):
             if not entry.omitted:
                 message, edit = self.original(entry.position), _edit_of(entry, stubs_before)
                 messages[entry.position] = message.edited(edit) if edit else message
         return messages
-
-    def _entry(self, position: int) -> Entry:
-        return next(iter(self.ledger.entries_in(position, position + 1)), _plain_entry(position))
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:
@@ -190,9 +185,5 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
     return merged
 
 
-def _plain_entry(position: int) -> Entry:
-    return Entry(position, position, False, None, "", None, None, False)
-
-
 def _edit_of(entry: Entry, stubs_before: int) -> Edit | None:
-    return (entry.position < stubs_before and entry.stubbed) or entry.capped
+    return (entry.position < stubs_before and entry.stubbed) or entry.smaller

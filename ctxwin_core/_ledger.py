@@ -18,12 +18,14 @@ from typing import Any, NamedTuple, Protocol
 
 from ._counter import Counter, is_plain
 from ._errors import MessageError
+from ._expiry import NEVER
 from ._message import MAX_CHARACTERS, ROLES, Edit, Format, Message, describe
 from ._notes import OldNotes, Tag, take_off
 from ._options import Keep
-from ._shorten import Shrinker, stub
+from ._reduce import CONDENSED, Rewrite, reduced
 from ._steps import (
     ASIDE,
+    EXPIRED,
     FINISHED,
     JOINED,
     MARKS,
@@ -35,9 +37,10 @@ from ._steps import (
     arrange,
     omit_finished_tool_steps,
     shed_finished_reasoning,
+    without_expired_turns,
 )
 
-MARKED = "pinned; its mark was removed"
+MARKED = "its mark was removed"
 NOTED = "its note from an earlier window was removed"
 
 _BYTES_A_MESSAGE = 400
@@ -60,6 +63,9 @@ class Shape(NamedTuple):
     """The kinds of note that this window writes, and so takes off the messages that it is given."""
     may_end_open: bool
     references: bool
+    lossless: bool
+    tidies: bool
+    compressor: object
     sheds_reasoning: bool = False
 
 
@@ -77,17 +83,18 @@ class Entry(NamedTuple):
 
     position: int
     source: int
-    omitted: bool
-    repair: Edit | None
-    reason: str
+    omitted: bool = False
+    repair: Edit | None = None
+    reason: str = ""
     """Why it is omitted or repaired."""
-    capped: Edit | None
-    stubbed: Edit | None
-    has_reasoning: bool
+    smaller: Edit | None = None
+    why_smaller: str = ""
+    stubbed: Edit | None = None
+    has_reasoning: bool = False
 
     @property
     def is_broken(self) -> bool:
-        return self.reason not in ("", FINISHED, SHED, MARKED, NOTED)
+        return self.reason not in ("", FINISHED, SHED, MARKED, NOTED, EXPIRED)
 
 
 class Ledger:
@@ -111,6 +118,10 @@ class Ledger:
         self.by_user = bytearray()
         self.pinned: list[int] = []
         self.old_notes: dict[int, OldNotes] = {}
+        self.deadlines: dict[int, float] = {}
+        """When each message that has a time to live expires."""
+        self.rewrites: dict[int, Rewrite] = {}
+        self.now = 0.0
         self.derived: Derived | None = None
         self.scopes: frozenset[object] = frozenset()
         self._chosen: frozenset[int] = frozenset()
@@ -123,9 +134,11 @@ class Ledger:
         return self.held[-1] + (self.derived.bytes_held if self.derived else 0)
 
     @property
-    def has_old_anchors(self) -> bool:
-        """Whether a note that was fed back in holds what the log no longer does."""
-        return any(notes.remembered for notes in self.old_notes.values())
+    def needs_anchors(self) -> bool:
+        """Whether a fed-back note or a compressor leaves words out, even of a log that is sent whole."""
+        return any(notes.remembered for notes in self.old_notes.values()) or any(
+            rewrite.reason == CONDENSED and rewrite.texts for rewrite in self.rewrites.values()
+        )
 
     def fork(self) -> Ledger:
         twin = Ledger(self.shape)
@@ -139,40 +152,70 @@ class Ledger:
     def entries_in(self, start: int, stop: int) -> list[Entry]:
         return self.entries[bisect_left(self.entries, (start,)) : bisect_left(self.entries, (stop,))]
 
-    def update(self, history: Sequence[Any], unchanged: int, offset: int, chosen: frozenset[int]) -> None:
+    def entry(self, position: int) -> Entry:
+        return next(iter(self.entries_in(position, position + 1)), Entry(position, position))
+
+    def original(self, history: Sequence[Any], position: int) -> Message:
+        """The message at a position, repaired but no smaller."""
+        entry = self.entry(position)
+        message = self.shape.format.describe(history[entry.source])
+        return message.edited(entry.repair) if entry.repair else message
+
+    def update(
+        self, history: Sequence[Any], unchanged: int, offset: int, chosen: frozenset[int], now: float
+    ) -> None:
         """Follow `history`, whose first `unchanged` messages are the ones already read.
 
-        `chosen` has the positions that the `pin` option pins.
-        Messages stream through one at a time, which spares the garbage collector on a long first call.
-        After an error the ledger is unusable.
+        `chosen` has the positions that the `pin` option pins. After an error the ledger is unusable.
         """
-        unchanged, self._chosen = min([unchanged, *(chosen ^ self._chosen)]), chosen
+        lapsed = [at for at, deadline in self.deadlines.items() if (deadline <= now) != (deadline <= self.now)]
+        unchanged = min([unchanged, *(chosen ^ self._chosen), *lapsed])
+        self._chosen, self.now = chosen, now
         if unchanged == len(history) == len(self):
             return
-        # Under these options a turn costs less once it is finished, so it is read again whole.
-        by_turn = self.shape.drop_tool_steps or self.shape.max_message_tokens or self.shape.sheds_reasoning
-        start = max(0, self.marks.rfind(TURN, 0, unchanged))
-        start = start if by_turn else max(start, self.marks.rfind(STEP, start, unchanged))
-        self._truncate(start)
-        del self.snapshots[unchanged:]
-
-        if len(history) - start > _LEAST_RUN and not by_turn:
-            start += self._read_plain_run(history, start, offset)
-        slots: Iterable[Slot] = arrange(self._read(history, start, offset), start, offset, self.shape.may_end_open)
-        question = None
-        if by_turn:
-            slots = list(slots)
-            question = next((slot for slot in reversed(slots) if slot.mark == TURN), None)
-            if self.shape.drop_tool_steps:
-                omit_finished_tool_steps(slots)
-            if self.shape.sheds_reasoning:
-                shed_finished_reasoning(slots)
-        for slot in slots:
-            self._append(slot, slot is question)
+        if self.rewrites and unchanged < len(self):
+            # An edit may also move the results of its step.
+            start = self.marks.rfind(TURN, 0, unchanged)
+            self.rewrites = {at: rewrite for at, rewrite in self.rewrites.items() if at < start}
+        self._read_from(history, unchanged, offset)
         if broken := [entry.source for entry in self.entries_in(unchanged, len(self)) if entry.is_broken]:
             _log.warning(
                 "Repaired broken tool pairs in %d messages, from index %d.", len(broken), offset + broken[0]
             )
+
+    def rewrite(self, history: Sequence[Any], offset: int, rewrites: dict[int, Rewrite]) -> None:
+        earlier, self.rewrites = self.rewrites, rewrites
+        if changed := [at for at in earlier.keys() | rewrites.keys() if earlier.get(at) is not rewrites.get(at)]:
+            self._read_from(history, min(changed), offset)
+
+    def _read_from(self, history: Sequence[Any], unchanged: int, offset: int) -> None:
+        """Messages stream through one at a time, which spares the garbage collector on a long first call."""
+        shape = self.shape
+        # Under these options a turn costs less once it is finished, so it is read again whole.
+        by_turn = shape.drop_tool_steps or shape.max_message_tokens or shape.sheds_reasoning or shape.tidies
+        start = max(0, self.marks.rfind(TURN, 0, unchanged))
+        start = (
+            start if by_turn or start in self.deadlines else max(start, self.marks.rfind(STEP, start, unchanged))
+        )
+        self._truncate(start)
+        del self.snapshots[unchanged:]
+
+        if len(history) - start > _LEAST_RUN and not (by_turn or self.rewrites):
+            start += self._read_plain_run(history, start, offset)
+        messages = self._read(history, start, offset)
+        slots: Iterable[Slot] = without_expired_turns(
+            arrange(messages, start, offset, shape.may_end_open, self.now)
+        )
+        question = None
+        if by_turn:
+            slots = list(slots)
+            question = next((slot for slot in reversed(slots) if slot.mark == TURN), None)
+            if shape.drop_tool_steps:
+                omit_finished_tool_steps(slots)
+            if shape.sheds_reasoning:
+                shed_finished_reasoning(slots)
+        for slot in slots:
+            self._append(slot, slot is question)
 
     def _read_plain_run(self, history: Sequence[Any], start: int, offset: int) -> int:
         """Take in the plain talk that follows `start` a column at a time, which is several times faster.
@@ -227,23 +270,19 @@ class Ledger:
 
     def _append(self, slot: Slot, is_question: bool) -> None:
         shape, message, position = self.shape, slot.message, len(self.marks)
-        counter, cap = shape.counter, shape.max_message_tokens
         full = self.given[slot.source + 1] - self.given[slot.source]
         if slot.mark == TURN and message.bodies[0].text.startswith("<"):
             message = self._without_notes(slot, position)
         if message.is_marked and not (slot.repair or slot.omitted):
             slot.repair, slot.reason = Edit({}), MARKED
         if slot.omitted or slot.repair:
-            full = 0 if slot.omitted else counter.message(message)
-        capped = stubbed = None
-        if cap and full > cap and (shape.shorten_question or not is_question) and not slot.pinned:
-            alone = {0: message}
-            if capped := Shrinker(counter, shape.keep, shape.references).shrink(alone, alone, full - cap).get(0):
-                full = counter.message(message.edited(capped))
-        lean = full
-        if slot.is_result and not (slot.omitted or slot.pinned) and (stubbed := _stubs(message, capped, shape)):
-            lean = counter.message(message.edited(stubbed))
+            full = 0 if slot.omitted else shape.counter.message(message)
+        lean, smaller, why, stubbed, rewrite = full, None, "", None, self.rewrites.get(position)
+        if slot.is_result or shape.max_message_tokens or shape.tidies or rewrite:
+            full, lean, smaller, why, stubbed = reduced(shape, slot, message, full, is_question, rewrite)
 
+        if slot.expires != NEVER:
+            self.deadlines[position] = slot.expires
         self._append_text(slot, message)
         if slot.pinned:
             self.pinned.append(position)
@@ -251,9 +290,9 @@ class Ledger:
         self.full.append(self.full[-1] + full)
         self.lean.append(self.lean[-1] + lean)
         reasons = message.reasoning is not None
-        if slot.reason or capped or stubbed or reasons or slot.source != position:
+        if slot.reason or smaller or stubbed or reasons or slot.source != position:
             self.entries.append(
-                Entry(position, slot.source, slot.omitted, slot.repair, slot.reason, capped, stubbed, reasons)
+                Entry(position, slot.source, slot.omitted, slot.repair, slot.reason, smaller, why, stubbed, reasons)
             )
 
     def _without_notes(self, slot: Slot, position: int) -> Message:
@@ -267,7 +306,9 @@ class Ledger:
 
     def _append_text(self, slot: Slot, message: Message) -> None:
         words, output = message.bodies[-1].text, ""
-        if slot.is_result:
+        if slot.is_expired:
+            words = ""
+        elif slot.is_result:
             output = "\n\n".join(body.text for body in message.bodies[: -1 if slot.mark == ASIDE else None])
             words = words if slot.mark == ASIDE else ""
         elif message.calls:
@@ -295,20 +336,10 @@ class Ledger:
         del self.entries[bisect_left(self.entries, (length,)) :]
         del self.pinned[bisect_left(self.pinned, length) :]
         self.old_notes = {at: notes for at, notes in self.old_notes.items() if at < length}
+        while self.deadlines and next(reversed(self.deadlines)) >= length:
+            self.deadlines.popitem()
         if self.derived:
             self.derived.truncate(length)
-
-
-def _stubs(message: Message, capped: Edit | None, shape: Shape) -> Edit | None:
-    """Replace each result that is clearly larger than its stub."""
-    sent = message.edited(capped) if capped else message
-    stubs, counter = {}, shape.counter
-    for at, body in enumerate(message.bodies):
-        if body.answers is not None or not message.is_result:
-            short = stub(body, shape.references)
-            if counter.body(sent.bodies[at]) > 2 * counter.body(short):
-                stubs[at] = short
-    return Edit({**(capped.bodies if capped else {}), **stubs}) if stubs else None
 
 
 def _bytes_held(message: Message) -> int:

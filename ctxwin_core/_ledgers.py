@@ -43,7 +43,7 @@ class Ledgers:
 
     @contextmanager
     def lend(
-        self, shape: Shape, history: Sequence[Any], offset: int, chosen: frozenset[int], scope: object
+        self, shape: Shape, history: Sequence[Any], offset: int, chosen: frozenset[int], now: float, scope: object
     ) -> Iterator[Ledger]:
         """The ledger of `history`, which starts at index `offset` of the log."""
         keys = _Keys(shape, history, offset)
@@ -52,7 +52,7 @@ class Ledgers:
         ledger.scopes = frozenset([scope, *islice(ledger.scopes, _MOST_SCOPES)])
         with self._lock:
             self._lent.add(ledger)
-        ledger.update(history, same, offset, chosen)
+        ledger.update(history, same, offset, chosen, now)
         try:
             yield ledger
         except BudgetError:

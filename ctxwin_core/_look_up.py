@@ -45,6 +45,17 @@ def look_up(messages: Iterable[Message], counter: Counter, cap: int, query: str,
     return f"{_HEADING}[page {page} of {len(pages)}]\n{pages[page - 1].text}"
 
 
+def unexpired(messages: Iterable[Message], now: float) -> Iterator[Message]:
+    """A result goes with its call."""
+    lapsed: set[str | None] = set()
+    for message in messages:
+        if message.expires <= now:
+            lapsed.update(call.id for call in message.calls)
+        else:
+            lapsed.difference_update(call.id for call in message.calls)
+            yield message._replace(bodies=tuple(body for body in message.bodies if body.answers not in lapsed))
+
+
 def _pages(messages: Iterable[Message], counter: Counter, tokens: int, only: str) -> Iterator[_Page]:
     seen = set()
     for message in messages:

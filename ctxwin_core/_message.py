@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from ._errors import MessageError
+from ._expiry import EXPIRES_KEY, NEVER
 
 Role = Literal["system", "user", "assistant", "tool", "function"]
 MediaKind = Literal["image", "audio", "video", "file"]
@@ -20,6 +21,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 PIN_KEY = "ctxwin_pin"
 PIN: Mapping[str, Any] = MappingProxyType({PIN_KEY: True})
 """The mark of a message that is always sent. It goes in a dict, or in `additional_kwargs`."""
+MARK_KEYS = (PIN_KEY, EXPIRES_KEY)
 MAX_CHARACTERS = 100_000_000
 
 _ROLE_NAMES: dict[str, Role] = {
@@ -61,6 +63,8 @@ class Edit(NamedTuple):
     """A body's new text, with all of its media or none. None removes a result."""
     dropped_calls: frozenset[int] = frozenset()
     sheds_reasoning: bool = False
+    is_blank: bool = False
+    """Nothing stays of the message but its role and the bodies given here."""
 
 
 class Message(NamedTuple):
@@ -79,8 +83,9 @@ class Message(NamedTuple):
     """Media that are kept outside the content, and so cannot be taken out of it."""
     date: str = ""
     pinned: bool = False
+    expires: float = NEVER
     is_marked: bool = False
-    """It has our mark, which must not reach the provider."""
+    """It has a mark of ours, which must not reach the provider."""
     is_item: bool = False
     """A bare item of OpenAI's Responses API, several of which make one model reply."""
 
@@ -94,7 +99,10 @@ class Message(NamedTuple):
         return last.answers is None and bool(last.text or last.media)
 
     def edited(self, edit: Edit) -> Message:
-        """The description of the copy that `Format.edit` makes."""
+        """The description of the copy that `edited_copy` makes."""
+        if edit.is_blank:
+            left = tuple(body for _, body in sorted(edit.bodies.items()) if body)
+            return Message(self.role, left, "" if left[0].answers is None else self.name)
         bodies = (edit.bodies.get(at, body) for at, body in enumerate(self.bodies))
         return (self._replace(reasoning=None, sealed=0) if edit.sheds_reasoning else self)._replace(
             bodies=tuple(body for body in bodies if body is not None),
@@ -115,7 +123,7 @@ class Format(Protocol):
         """The role and text of a message that is nothing else. A shortcut for `describe`: None is always right."""
 
     def edit(self, message: Any, edit: Edit) -> Any:
-        """A copy with the edit applied, our mark removed, and every other field intact."""
+        """A copy with the edit applied, our marks removed, and every other field intact."""
 
     def with_note(self, message: Any, note: str) -> Any:
         """A copy of a user message whose text is `note`, a line break, and its own text."""
@@ -145,6 +153,12 @@ def describe(format: Format, message: Any, index: int) -> Message:
         if len(body.text) > MAX_CHARACTERS:
             raise MessageError(index, f"its text is over the limit of {MAX_CHARACTERS:,} characters")
     return described
+
+
+def edited_copy(format: Format, message: Any, edit: Edit) -> Any:
+    if edit.is_blank and (own := edit.bodies.get(0)) and own.answers is None:
+        return format.new(format.describe(message).role, own.text)
+    return format.edit(message, edit)
 
 
 def role_named(name: object) -> Role:

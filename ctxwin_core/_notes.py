@@ -23,13 +23,15 @@ _HEADINGS: dict[Tag, tuple[str, str]] = {
 }
 _OWN_TAG = re.compile(r"<(?=[\s/]{0,8}(?:remembered|recalled|conversation))", re.IGNORECASE)
 _NOTE = re.compile(r"<(remembered|recalled) id=(\d{1,3})>\n(.*?)\n</\1>\n\n?", re.DOTALL)
-_LINE = re.compile(r"^(\S[^:\n]*): (.*(?:\n  .*)*)", re.MULTILINE)
+_LINE = re.compile(r"^(\S[^:\n]*):(?: (.*(?:\n  .*)*)|\n(`{3,})\n((?s:.*?))\n\3$)", re.MULTILINE)
 _LONGEST_NAME = 32
 
 
 class Line(NamedTuple):
     label: str
     text: str
+    is_fenced: bool = False
+    """It is written between fences, so that not even its white space changes."""
 
 
 class OldNotes(NamedTuple):
@@ -48,10 +50,15 @@ def label(speaker: str, name: str = "", date: str = "") -> str:
 
 def written(line: Line) -> str:
     """A quote's further lines are indented, so that it cannot pose as another speaker."""
+    if line.is_fenced:
+        fence = max(["``", *re.findall("`+", line.text)], key=len) + "`"
+        return f"{line.label}:\n{fence}\n{line.text}\n{fence}\n"
     return f"{line.label}: " + "\n  ".join(line.text.splitlines()) + "\n"
 
 
-def escaped(text: str) -> str:
+def escaped(text: str, placeholders: Sequence[str] = ()) -> str:
+    for name in placeholders:
+        text = text.replace(f"{{{name}}}", f"{{ {name} }}")
     return _OWN_TAG.sub("&lt;", text)
 
 
@@ -59,9 +66,7 @@ def write(tag: Tag, lines: Sequence[Line], placeholders: Sequence[str]) -> str:
     """Quoted text can neither open nor close a note."""
     if not lines:
         return ""
-    body = escaped("".join(map(written, lines))[:-1])
-    for name in placeholders:
-        body = body.replace(f"{{{name}}}", f"{{ {name} }}")
+    body = escaped("".join(map(written, lines))[:-1], placeholders)
     body = f"{_HEADINGS[tag][is_chinese(''.join(line.text for line in lines))]}\n{body}"
     return f"<{tag} id={_check(body)}>\n{body}\n</{tag}>\n"
 
@@ -75,7 +80,10 @@ def take_off(text: str, tags: Sequence[Tag]) -> tuple[str, OldNotes | None]:
     found: dict[str, tuple[Line, ...]] = {}
     kept, start = "", 0
     while (note := _NOTE.match(text, start)) and note[1] not in found and note[2] == _check(note[3]):
-        lines = tuple(Line(name, said.replace("\n  ", "\n")) for name, said in _LINE.findall(note[3]))
+        lines = tuple(
+            Line(name, fenced or said.replace("\n  ", "\n"), bool(fence))
+            for name, said, fence, fenced in _LINE.findall(note[3])
+        )
         found[note[1]] = lines if note[1] in tags else ()
         kept, start = kept + ("" if note[1] in tags else note[0]), note.end()
     if not any(found.values()) or not text[start:]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
+from ._expiry import Clock
 from ._message import as_text
 from ._vocabulary import missing_extra
 
@@ -43,6 +44,14 @@ class WindowOptions(TypedDict, total=False):
     """Which part of a shortened text stays. Default: "both" ends."""
     shorten_question: bool | None
     """Shorten the user's latest message when it cannot fit, instead of raising `BudgetError`."""
+    compress: bool | None
+    """Minify JSON, collapse white space outside code, and replace a result that comes again by a reference."""
+    compressor: Callable[[str], Any] | None
+    """A function from an older message's text to a shorter one, plain or async."""
+    lossless: bool | None
+    """Send text verbatim, leave it out whole, or recall it verbatim. Otherwise raise `BudgetError`."""
+    clock: Clock | None
+    """The time that messages expire by, in seconds since 1970 or as a datetime. Default: `time.time`."""
 
     history_tool: bool | None
     """Give an agent a tool that searches and reads what its window leaves out, and put references in markers."""
@@ -121,9 +130,13 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
             "notes_in_system",
             "history_tool",
             "drop_block",
+            "compress",
+            "lossless",
         ),
         (lambda value: isinstance(value, bool), "True or False"),
     ),
+    "compressor": (callable, "a function of a text"),
+    "clock": (callable, "a function that gives the time"),
     "summarizer": (callable, "a function of a prompt"),
     "summary_prompt": (lambda value: isinstance(value, str), "a text"),
     "summarizer_timeout": (lambda value: isinstance(value, (int, float)) and value > 0, "a positive number"),
@@ -141,6 +154,7 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "token_counter": (callable, "a function of a list of messages"),
     "on_fit": (callable, "a function of a report"),
 }
+_LOSSY = ("summarizer", "extractor", "compress", "compressor", "max_message_tokens", "shorten_question")
 
 
 def checked(options: Mapping[str, Any]) -> WindowOptions:
@@ -166,6 +180,10 @@ def checked(options: Mapping[str, Any]) -> WindowOptions:
         raise ValueError("summary_prompt must have both {summary} and {conversation}.")
     if given.get("summarize_oversized") and "summarizer" not in given:
         raise ValueError("summarize_oversized needs a summarizer.")
+    if given.get("lossless") and (
+        lossy := next((name for name in _LOSSY if given.get(name, False) is not False), "")
+    ):
+        raise ValueError(f"lossless=True changes no text, so it cannot go with {lossy}. Pass {lossy}=None.")
     if callable(given.get("background")) and "memo" not in given:
         raise ValueError("Jobs that run elsewhere need a memo store to leave their results in.")
     if "embedder" in given and find_spec("numpy") is None:

@@ -22,6 +22,7 @@ _ADVICE = {
     "reserved": "lower reserve_prompt or initial_token_count",
     "framing": "leave out model= if it is not the one in use",
 }
+_SETTLED = ("shorten_question", "lossless")
 
 
 class Placed(NamedTuple):
@@ -47,7 +48,7 @@ def place(frame: Frame, ledger: Ledger, end: int) -> Placed:
     room, uncut = limit - frame.fixed, layouts.uncut
     shares = shares_for(layouts, budget, room, frame.wanted)
     # A history that is sent whole needs no room for notes, other than those it came with.
-    aside = sum(shares) if layouts.hides_turns else (shares.anchors + shares.summary) * ledger.has_old_anchors
+    aside = sum(shares) if layouts.hides_turns else (shares.anchors + shares.summary) * ledger.needs_anchors
     if request.counts_whole:
 
         def measure(layout: Layout) -> int:
@@ -77,7 +78,9 @@ def refusal(frame: Frame, smallest: Placed, tokens: int) -> BudgetError:
     }
     largest = max(parts, key=parts.__getitem__)
     advice = "Raise the budget, or " + _ADVICE[largest]
-    if largest == "latest user message" and not (frame.is_pending or request.options.get("shorten_question")):
+    if request.options.get("lossless") and largest == "newest step":
+        advice = "Raise the budget, or have tools return less at a time: lossless=True shortens nothing"
+    elif largest == "latest user message" and not (frame.is_pending or any(map(request.options.get, _SETTLED))):
         advice += ", or pass shorten_question=True"
     sizes = {name: size for name, size in parts.items() if size}
     return BudgetError(tokens + frame.reserved, frame.budget.tokens, sizes, advice + ".")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -10,10 +10,11 @@ from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
 M = TypeVar("M")
 
-Fate = Literal["kept", "shortened", "stubbed", "repaired", "edited", "dropped"]
+Fate = Literal["kept", "compressed", "shortened", "stubbed", "repaired", "edited", "dropped"]
 QuoteKind = Literal["fact", "profile", "summary", "anchor", "recall"]
 
 _MOST_LINES = 24
+_MOST_ROWS = 600
 
 
 class MessageReport(NamedTuple):
@@ -49,6 +50,8 @@ class Report:
     """How many of the messages that were left out the summary or the profile does not cover yet."""
     problems: tuple[str, ...]
     """The optional steps that failed, and that the request went ahead without."""
+    parts: Mapping[str, int] = field(hash=False)
+    """The budget by use: system, tools, anchors, summary, recall, history, reserved and free."""
     _quoted: Callable[[], Sequence[Quote]] = field(compare=False)
     _expand: Callable[[], Sequence[MessageReport]] = field(compare=False)
 
@@ -74,6 +77,14 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report: {self.summary()}>"
 
+    def to_html(self, max_rows: int | None = _MOST_ROWS) -> str:
+        """`Fitted.to_html`, with no message text."""
+        from ._html import report_html
+
+        return report_html(self, None, max_rows)
+
+    _repr_html_ = to_html
+
     def __str__(self) -> str:
         lines = [_line(list(run)) for _, run in groupby(self.messages, lambda row: (row.fate, row.reason))]
         if len(lines) > _MOST_LINES:
@@ -95,7 +106,7 @@ def _line(rows: Sequence[MessageReport]) -> str:
     return f"  {where:>11}  {what:<15} {first.fate:<9} {before:>9,} -> {after:<7,} {first.reason}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Fitted(Generic[M]):
     """The request to send."""
 
@@ -109,3 +120,15 @@ class Fitted(Generic[M]):
     """How many of the messages will start the next turn's request too, unless the cut moves."""
     needs_drop_block: bool
     """Whether the running turn has thinking blocks that the model would refuse without `drop_block`."""
+    _text_at: Callable[[int], str] = field(compare=False)
+
+    def to_html(self, max_rows: int | None = _MOST_ROWS) -> str:
+        """The budget by part, and each message with its fate. Past `max_rows`, long folds lose their middle."""
+        from ._html import report_html
+
+        return report_html(self.report, self._text_at, max_rows)
+
+    _repr_html_ = to_html
+
+    def __repr__(self) -> str:
+        return f"<Fitted: {self.report.summary()}>"

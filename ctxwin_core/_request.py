@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from time import time
 from typing import Any
 
 from ._counter import Counter, media_of
+from ._expiry import moment
 from ._message import Format, Message, describe
 from ._options import WindowOptions
 from ._template import count_templated
@@ -17,7 +19,7 @@ MAX_MESSAGES = 2_000_000
 class Request:
     def __init__(self, options: WindowOptions, counter: Counter, format: Format, messages: Any, tools: Any) -> None:
         self.options, self.counter, self.format = options, counter, format
-        self.log = _listed(messages, "messages")
+        self.log = listed(messages, "messages")
         if len(self.log) > MAX_MESSAGES:
             raise ValueError(f"The log has {len(self.log):,} messages; the limit is {MAX_MESSAGES:,}.")
         self.tools = [] if tools is None else _schemas(tools)
@@ -29,6 +31,10 @@ class Request:
         if "token_counter" in self.options:
             return "your token_counter"
         return f"the chat template of {self.counter.name}" if self.counts_whole else self.counter.name
+
+    def now(self) -> float:
+        clock = self.options.get("clock")
+        return moment(clock(), "the clock's time") if clock else time()
 
     def system(self) -> list[Message]:
         """The leading system messages."""
@@ -63,7 +69,7 @@ class Request:
         return (describe(self.format, message, index) for index, message in enumerate(messages))
 
 
-def _listed(items: Any, name: str) -> list[Any]:
+def listed(items: Any, name: str) -> list[Any]:
     if isinstance(items, list):
         return items
     if isinstance(items, (str, bytes, Mapping)) or hasattr(items, "model_dump") or not isinstance(items, Iterable):
@@ -72,8 +78,8 @@ def _listed(items: Any, name: str) -> list[Any]:
 
 
 def _schemas(tools: Any) -> Sequence[Mapping[str, Any]]:
-    listed = _listed(tools, "tools")
-    for index, tool in enumerate(listed):
+    schemas = listed(tools, "tools")
+    for index, tool in enumerate(schemas):
         if not isinstance(tool, Mapping):
             raise TypeError(f"Tool {index} is {type(tool).__name__}; pass its JSON schema as a dict.")
-    return [dict(tool) for tool in listed]
+    return [dict(tool) for tool in schemas]

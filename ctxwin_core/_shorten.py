@@ -5,13 +5,16 @@ from __future__ import annotations
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._counter import Counter, counter_for
 from ._errors import BudgetError
 from ._message import Body, Edit, Message
 from ._models import rates_of
 from ._options import Keep, check_keep, checked, whole_number
+
+if TYPE_CHECKING:
+    from ._ledger import Shape
 
 _SEARCH_STEPS = 12
 _LOOK_BACK = 100
@@ -72,10 +75,9 @@ def stub(body: Body, has_reference: bool) -> Body:
 class Shrinker:
     """Shares a cut among several messages: the largest bodies lose first, down to one common size."""
 
-    def __init__(self, counter: Counter, keep: Keep, has_references: bool) -> None:
-        self._has_references = has_references
-        self._counter = counter
-        self._keep = keep
+    def __init__(self, shape: Shape) -> None:
+        self._counter, self._keep, self._has_references = shape.counter, shape.keep, shape.references
+        self._is_lossless = shape.lossless
 
     def most_saved(self, messages: Mapping[int, Message]) -> int:
         return sum(size - least for size, least in self._sizes(messages).values())
@@ -103,7 +105,7 @@ class Shrinker:
     def _sizes(self, messages: Mapping[int, Message]) -> dict[tuple[int, int], tuple[int, int]]:
         """The present size and the least useful size of each body that may be shortened."""
         sizes = {}
-        for key, message in messages.items():
+        for key, message in () if self._is_lossless else messages.items():
             for at, body in enumerate(message.bodies):
                 # The user's words beside a tool result are theirs, not the tool's.
                 if body.answers is not None or not message.is_result:

@@ -2,15 +2,18 @@
 
 A step is one model reply with all of its tool results. Broken pairs get one treatment:
 a call with no result is removed from its message, and a result with no call is left out.
+An expired message is left out too, or becomes a marker where the request would not be valid without it.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from ._errors import MessageError
+from ._expiry import MARKER, NEVER
 from ._message import Body, Edit, Message
 
 # What may happen just before a message.
@@ -27,6 +30,7 @@ ASIDE = 4
 
 UNANSWERED = "its tool call has no result"
 ORPHANED = "it answers no tool call"
+EXPIRED = "expired"
 FINISHED = "drop_tool_steps"
 SHED = "its thinking was bound to text that has changed"
 
@@ -51,6 +55,12 @@ class Slot:
     pinned: bool = False
     tool: str = ""
     """For a result, the name of the tool."""
+    expires: float = NEVER
+    """A result expires no later than its call."""
+
+    @property
+    def is_expired(self) -> bool:
+        return self.reason == EXPIRED
 
 
 class _Reader:
@@ -63,10 +73,12 @@ class _Reader:
     def take(self, message: Message, mark: int = JOINED, *, is_result: bool = False) -> Slot:
         self._source += 1
         self.next = next(self._messages, None)
-        return Slot(self._source, message, mark, is_result, is_result, pinned=message.pinned)
+        return Slot(
+            self._source, message, mark, is_result, is_result, pinned=message.pinned, expires=message.expires
+        )
 
 
-def arrange(messages: Iterator[Message], start: int, offset: int, may_end_open: bool) -> Iterator[Slot]:
+def arrange(messages: Iterator[Message], start: int, offset: int, may_end_open: bool, now: float) -> Iterator[Slot]:
     """A slot for each message, in the order to send them.
 
     The first message has position `start`, and position 0 is at index `offset` of the log.
@@ -75,20 +87,52 @@ def arrange(messages: Iterator[Message], start: int, offset: int, may_end_open: 
     reader = _Reader(messages, start)
     while message := reader.next:
         if _opens_step(message) or message.is_result:
-            yield from _pinned_together(_tool_step(reader, offset, may_end_open))
+            yield from _pinned_together(_tool_step(reader, offset, may_end_open, now))
             continue
-        slot = reader.take(message, MARKS.get(message.role, JOINED))
+        slot = _checked(reader.take(message, MARKS.get(message.role, JOINED)), now)
         if slot.mark == STEP and reader.next and _is_observation(reader.next, message):
             slot.in_tool_step = True
-            yield from _pinned_together([slot, reader.take(reader.next, is_result=True)])
+            yield from _pinned_together([slot, _checked(reader.take(reader.next, is_result=True), now)])
         else:
             yield slot
+
+
+def without_expired_turns(slots: Iterable[Slot]) -> Iterator[Slot]:
+    """A finished turn of nothing but markers is left out whole, which keeps the roles alternating."""
+    turn: list[Slot] = []
+    for slot in slots:
+        if turn and slot.mark == TURN:
+            for member in turn:
+                member.omitted, member.mark, member.reason = True, JOINED, member.reason or EXPIRED
+        if turn and (slot.mark == TURN or not (slot.is_expired or slot.omitted)):
+            yield from turn
+            turn = []
+        if turn or (slot.mark == TURN and slot.is_expired):
+            turn.append(slot)
+        else:
+            yield slot
+    yield from turn
+
+
+def _checked(slot: Slot, now: float) -> Slot:
+    """The slot, with nothing but a marker left of its message if that has expired."""
+    if slot.expires > now:
+        return slot
+    message, edit = slot.message, {0: Body(MARKER)}
+    removed = slot.repair.bodies if slot.repair and message.is_result else {}
+    if message.is_result:
+        places = (at for at in count() if at not in removed)
+        answers = zip(places, (body.answers for body in message.bodies), strict=False)
+        edit = {at: Body(MARKER, (), call) for at, call in answers if call is not None}
+    _repair(slot, Edit({**removed, **edit}, is_blank=True), EXPIRED)
+    slot.pinned, slot.omitted = False, slot.omitted or message.role == "system"
+    return slot
 
 
 def _pinned_together(step: list[Slot]) -> list[Slot]:
     if any(slot.pinned for slot in step):
         for slot in step:
-            slot.pinned = not slot.omitted
+            slot.pinned = not (slot.omitted or slot.is_expired)
     return step
 
 
@@ -99,7 +143,7 @@ def omit_finished_tool_steps(slots: Sequence[Slot]) -> None:
     for slot in slots[:last_turn]:
         if slot.mark in (STEP, LOOSE):
             for member in step:
-                member.omitted, member.reason = True, FINISHED
+                member.omitted, member.reason = True, EXPIRED if member.is_expired else FINISHED
         if slot.mark != JOINED:
             step = []
         if slot.in_tool_step and not slot.pinned and (step or slot.mark in (STEP, LOOSE)):
@@ -139,7 +183,7 @@ def _is_picture(message: Message) -> bool:
     return message.role == "user" and not body.text and bool(body.media) and body.media[0].kind == "image"
 
 
-def _tool_step(reader: _Reader, offset: int, may_end_open: bool) -> list[Slot]:
+def _tool_step(reader: _Reader, offset: int, may_end_open: bool, now: float) -> list[Slot]:
     """A run of replies and the run of results after it, paired up."""
     replies: list[Slot] = []
     results: list[Slot] = []
@@ -148,7 +192,9 @@ def _tool_step(reader: _Reader, offset: int, may_end_open: bool) -> list[Slot]:
     while reader.next and reader.next.is_result and not (results and results[-1].message.has_own_words):
         results.append(reader.take(reader.next, is_result=True))
 
-    owners = _pair(replies, results, offset, may_end_open and reader.next is None)
+    owners = _pair(replies, results, offset, may_end_open and reader.next is None, now)
+    for slot in (*replies, *results):
+        _checked(slot, now)
     following = next((slot.message for slot in results if not slot.omitted), reader.next)
     _settle_replies(replies, awaits_reply=following is not None and following.role != "assistant")
     _mark(replies, results)
@@ -163,11 +209,11 @@ def _tool_step(reader: _Reader, offset: int, may_end_open: bool) -> list[Slot]:
         and _is_picture(reader.next)
         and slots[-1].mark == JOINED
     ):
-        slots.append(reader.take(reader.next, is_result=True))
+        slots.append(_checked(reader.take(reader.next, is_result=True), now))
     return slots
 
 
-def _pair(replies: list[Slot], results: list[Slot], offset: int, is_open: bool) -> dict[int, int]:
+def _pair(replies: list[Slot], results: list[Slot], offset: int, is_open: bool, now: float) -> dict[int, int]:
     """Remove the calls and results that have no partner. Gives each result's last reply."""
     waiting: dict[str, list[tuple[int, int]]] = {}
     for slot in replies:
@@ -183,8 +229,13 @@ def _pair(replies: list[Slot], results: list[Slot], offset: int, is_open: bool) 
             # Ids repeat in practice, so the nearest unanswered call wins. A call with no id takes any result.
             if calls := waiting.get(body.answers) or waiting.get(""):
                 owner, call = calls.pop()
-                owners[slot.source] = max(owner, owners.get(slot.source, 0))
-                slot.tool = replies[owner - replies[0].source].message.calls[call].name
+                reply = replies[owner - replies[0].source]
+                slot.tool = reply.message.calls[call].name
+                slot.expires = slot.expires if slot.message.has_own_words else min(slot.expires, reply.expires)
+                if reply.expires <= now:
+                    orphans[at] = None
+                else:
+                    owners[slot.source] = max(owner, owners.get(slot.source, 0))
             elif slot.message.role == "function":
                 continue  # The legacy role is valid with no call.
             elif not body.answers and any(waiting.values()):
@@ -212,16 +263,21 @@ def _repair(slot: Slot, edit: Edit, reason: str) -> None:
 
 def _settle_replies(replies: list[Slot], *, awaits_reply: bool) -> None:
     """Leave out the replies that lost all they had, or keep one as a note so that roles still alternate."""
-    emptied = [slot for slot in replies if slot.repair and not (slot.message.calls or slot.message.has_own_words)]
+    emptied = [
+        slot
+        for slot in replies
+        if slot.is_expired or (slot.repair and not (slot.message.calls or slot.message.has_own_words))
+    ]
     for slot in emptied:
         slot.omitted = True
     if emptied and all(slot.omitted or _is_thought(slot.message) for slot in replies):
         for slot in replies:
-            slot.omitted, slot.reason = True, UNANSWERED
-        if awaits_reply and (calls := emptied[-1].repair):
-            slot, note = emptied[-1], {0: Body("[a tool call got no result]")}
-            slot.omitted, slot.repair = False, calls._replace(bodies=note)
-            slot.message = slot.message.edited(Edit(note))
+            slot.omitted, slot.reason = True, EXPIRED if slot.is_expired else UNANSWERED
+        slot = emptied[-1]
+        slot.omitted = not awaits_reply
+        if awaits_reply and slot.repair and not slot.is_expired:
+            note = {0: Body("[a tool call got no result]")}
+            slot.repair, slot.message = slot.repair._replace(bodies=note), slot.message.edited(Edit(note))
 
 
 def _mark(replies: list[Slot], results: list[Slot]) -> None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ._expiry import NEVER
 from ._folds.shelf import Desk
 from ._frame import Frame
+from ._ledger import Ledger
 from ._models import binds_thinking
 from ._placing import Placed, place
+from ._reduce import CONDENSED, REPEATED
 
 BETA = "thinking-binding-controls-2026-08-01"
 
@@ -40,6 +43,12 @@ def has_running_thinking(placed: Placed) -> bool:
     return any(entry.has_reasoning and entry.position > question for entry, _ in changes)
 
 
+def may_have_changed(frame: Frame, ledger: Ledger) -> bool:
+    """Whether time or later messages changed earlier ones. The log does not tell if the last request saw that."""
+    has_expired = len(frame.system) < frame.offset or min(ledger.deadlines.values(), default=NEVER) <= frame.now
+    return has_expired or any(ledger.entry(at).why_smaller in (REPEATED, CONDENSED) for at in ledger.rewrites)
+
+
 def extends(now: Placed, before: Placed) -> bool:
     """Whether a layout only adds messages to an earlier one."""
     end = before.layouts.cutter.end
@@ -51,4 +60,9 @@ def extends(now: Placed, before: Placed) -> bool:
 def _is_as_is(frame: Frame, placed: Placed) -> bool:
     changes = placed.layouts.changes(placed.layout)
     is_edited = any(edit or entry.repair or entry.omitted for entry, edit in changes)
+    # What is compressed is known only later.
+    options = frame.request.options
+    is_edited = (
+        is_edited or bool(options.get("compress")) or "compressor" in options or len(frame.system) < frame.offset
+    )
     return placed.layout.spans == ((0, placed.layouts.cutter.end),) and not (is_edited or frame.facts)

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ._budget import resolve
+from ._capture import record
 from ._counter import Counter, counter_for
 from ._dicts import DICTS
 from ._fit import fit
@@ -114,10 +115,11 @@ class ContextWindow:
 
         The answer takes at most a sixth of the budget and 2,000 tokens.
         """
-        from ._look_up import look_up
+        from ._look_up import look_up, unexpired
 
         request = Request(self._options, counter := self._counter(), format, messages, None)
-        return look_up(request.described(request.log), counter, min(self.budget // 6, 2_000), query, ref, page)
+        live = unexpired(request.described(request.log), request.now())
+        return look_up(live, counter, min(self.budget // 6, 2_000), query, ref, page)
 
     def forget(self, scope: str | None = None) -> None:
         """Delete all that was derived from a conversation, here and in the store. Running jobs save nothing.
@@ -160,6 +162,7 @@ class ContextWindow:
         request = Request(self._options, self._counter(), format, messages, tools)
         frame = Frame(request, self._budget, whole_number("reserve", reserve, 0), question)
         fitted = yield from fit(frame, self._desk(scope))
+        record(fitted)
         self._announce(fitted.report)
         return fitted
 

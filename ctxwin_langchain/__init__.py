@@ -1,4 +1,4 @@
-"""ctxwin for LangChain: a trimming step for chains, middleware for agents, and a windowed chat history."""
+"""ctxwin for LangChain: a trimming step, middleware for agents, a windowed history and a document compressor."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,13 +9,14 @@ from ctxwin_core.formats import missing_extra
 if find_spec("langchain_core") is None:
     raise missing_extra("ctxwin_langchain", "langchain")
 
+from ._documents import ContextDocumentCompressor
 from ._trimmer import ContextTrimmer
 
 if TYPE_CHECKING:
     from ._history import WindowedChatMessageHistory
     from ._middleware import ContextWindowMiddleware
 
-__all__ = ["ContextTrimmer", "ContextWindowMiddleware", "WindowedChatMessageHistory"]
+__all__ = ["ContextDocumentCompressor", "ContextTrimmer", "ContextWindowMiddleware", "WindowedChatMessageHistory"]
 
 # One needs all of LangGraph, and the other needs classes that LangChain is removing.
 _ON_DEMAND = {"ContextWindowMiddleware": "._middleware", "WindowedChatMessageHistory": "._history"}

@@ -16,7 +16,7 @@ from langchain.agents.middleware.types import (
 )
 from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, SystemMessage
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import RunnableConfig, var_child_runnable_config
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command
@@ -143,8 +143,10 @@ class _Call:
     def __init__(self, middleware: ContextWindowMiddleware, request: ModelRequest[Any]) -> None:
         self._middleware, self._request = middleware, request
         self.opening_id = next((message.id for message in request.state["messages"]), None)
-        options = _with_model(middleware._options, request)
-        scope = options.get("scope") or scope_in(var_child_runnable_config.get())
+        config = var_child_runnable_config.get()
+        options = _with_model(_configured(config) or middleware._options, request)
+        options["history_tool"] = bool(middleware.tools)
+        scope = options.get("scope") or scope_in(config)
         self._saved = cast("_State", request.state).get("ctxwin_memo") or {}
         self._memo = None
         if (
@@ -184,6 +186,14 @@ class _Call:
         if self._memo is None or (entries := self._memo.to_save()) == self._saved:
             return response
         return ExtendedModelResponse(response, Command(update={"ctxwin_memo": entries}))
+
+
+def _configured(config: RunnableConfig | None) -> WindowOptions | None:
+    """Only a window will do: a server lets its clients put any JSON in a config."""
+    window = (config or {}).get("configurable", {}).get("ctxwin_window")
+    if window is not None and not isinstance(window, ContextWindow):
+        raise TypeError(f"ctxwin_window must be a ContextWindow, not {type(window).__name__}.")
+    return None if window is None else window.options
 
 
 def _with_model(given: WindowOptions, request: ModelRequest[Any]) -> WindowOptions:

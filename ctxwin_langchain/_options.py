@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from ctxwin_core import WindowOptions, profile_extractor
+from ctxwin_core import profile_extractor
 from ctxwin_core.formats import BadReplyError, Hook
 
 from ._stores import memo_from
@@ -18,8 +19,8 @@ from ._stores import memo_from
 _CUT_SHORT = ("length", "max_tokens", "content_filter", "refusal")
 
 
-def translated(given: WindowOptions) -> WindowOptions:
-    options = given.copy()
+def translated(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(given)
     if isinstance(embedder := options.get("embedder"), Embeddings):
         options["embedder"] = _embedder(embedder)
     if isinstance(extractor := options.get("extractor"), Runnable):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
 from langchain_core.prompt_values import PromptValue
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableSerializable
 from langchain_core.runnables.config import ensure_config, get_callback_manager_for_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import ConfigDict, create_model
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
@@ -22,7 +23,16 @@ from ._options import scope_in, translated
 _OWN = ("max_tokens", "context_window", "reserve_output", "window_share", "reserve_prompt", "on_fit")
 
 
-class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
+_OPTIONS: dict[str, Any] = dict.fromkeys(WindowOptions.__optional_keys__, (Any, None))
+_Trimming = RunnableSerializable[LanguageModelInput, list[BaseMessage]]
+if TYPE_CHECKING:
+    _WithOptions = _Trimming
+else:
+    # `configurable_fields` takes only the names of fields.
+    _WithOptions = create_model("_WithOptions", __base__=_Trimming, **_OPTIONS)
+
+
+class ContextTrimmer(_WithOptions):
     """Fits a prompt into a token budget: `prompt | ContextTrimmer(max_tokens=4000) | llm`.
 
     Args:
@@ -31,15 +41,38 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
         options: See `ctxwin_core.WindowOptions`.
     """
 
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    window: ContextWindow
+    tools: list[dict[str, Any]]
+
     def __init__(
         self,
         window: ContextWindow | None = None,
         *,
         tools: Iterable[Any] | None = None,
+        name: str | None = None,
         **options: Unpack[WindowOptions],
     ) -> None:
-        self.window = ContextWindow(window, **translated(options))
-        self._tools = [convert_to_openai_tool(tool) for tool in tools or ()]
+        schemas = [convert_to_openai_tool(tool) for tool in tools or ()]
+        fields: Any = {"window": ContextWindow(window, **translated(options)), "tools": schemas, "name": name}
+        super().__init__(**fields)
+        # A configured copy is built from the fields, of which the window must be the only one with the options.
+        for option in _OPTIONS:
+            del vars(self)[option]
+
+    def __getattr__(self, name: str) -> Any:
+        return self.window.options.get(name) if name in _OPTIONS else super().__getattr__(name)  # type: ignore[misc]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _OPTIONS:
+            name, value = "window", ContextWindow(self.window, **translated({name: value}))
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"ContextTrimmer({self.window!r})"
+
+    __str__ = __repr__
 
     def fit(self, input: LanguageModelInput, config: RunnableConfig | None = None) -> Fitted[BaseMessage]:
         """Like `invoke`, with the token count and the report."""
@@ -62,9 +95,13 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:
+        config = ensure_config(config)
+
         async def trim(value: LanguageModelInput) -> list[BaseMessage]:
             return (await self.afit(value, config)).messages
 
+        if not get_callback_manager_for_config(config).handlers:
+            return await trim(input)
         return await self._acall_with_config(trim, input, config)
 
     def _request(
@@ -78,7 +115,7 @@ class ContextTrimmer(Runnable[LanguageModelInput, list[BaseMessage]]):
             inherited: Any = {name: value for name, value in history.window.options.items() if name not in _OWN}
             window, messages = ContextWindow(**{**inherited, **window.options}), log
         scope = window.options.get("scope", scope_in(config))
-        return window, messages, {"tools": self._tools, "format": MESSAGES, "scope": scope}
+        return window, messages, {"tools": self.tools, "format": MESSAGES, "scope": scope}
 
 
 def _messages_of(input: LanguageModelInput) -> Iterable[Any]:

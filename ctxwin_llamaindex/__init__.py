@@ -1,4 +1,4 @@
-"""ctxwin for LlamaIndex: a drop-in for `ChatMemoryBuffer`, and a bound on every step of an agent."""
+"""ctxwin for LlamaIndex: a drop-in for `ChatMemoryBuffer`, a bound on every agent step, and a postprocessor."""
 
 from importlib.util import find_spec
 
@@ -8,6 +8,7 @@ if find_spec("llama_index") is None or find_spec("llama_index.core") is None:
     raise missing_extra("ctxwin_llamaindex", "llamaindex")
 
 from ._agents import with_context_window
+from ._documents import ContextNodePostprocessor
 from ._memory import ContextWindowMemory
 
-__all__ = ["ContextWindowMemory", "with_context_window"]
+__all__ = ["ContextNodePostprocessor", "ContextWindowMemory", "with_context_window"]

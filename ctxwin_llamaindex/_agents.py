@@ -64,7 +64,7 @@ class _Hook:
         # A memory's reserve stands for what this hook sees, and only the hook can give the agent a tool.
         for name in ("reserve_prompt", "history_tool"):
             inherited.pop(name, None)
-        if memory is None:
+        if memory is None and not self._options.get("lossless"):
             # Outside a step, as for `output_cls`, the framework sends the whole transcript as one user message.
             inherited["shorten_question"] = True
         given = {**inherited, **self._options}

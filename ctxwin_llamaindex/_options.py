@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from llama_index.core.base.embeddings.base import BaseEmbedding
 from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.constants import DEFAULT_CHUNK_SIZE, DEFAULT_NUM_OUTPUTS, DEFAULT_SIMILARITY_TOP_K
@@ -18,8 +21,8 @@ from ._stores import KeyValueMemo
 _RETRIEVED_TOKENS = DEFAULT_SIMILARITY_TOP_K * DEFAULT_CHUNK_SIZE + 768
 
 
-def translated(given: WindowOptions) -> WindowOptions:
-    options = given.copy()
+def translated(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = dict(given)
     if isinstance(embedder := options.get("embedder"), BaseEmbedding):
         options["embedder"] = _embedder(embedder)
     if isinstance(extractor := options.get("extractor"), LLM):

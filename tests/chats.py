@@ -135,7 +135,7 @@ def to_llamaindex(message):
         blocks.append(ToolCallBlock(tool_call_id=call["id"], tool_name=name, tool_kwargs=arguments))
     extra = {
         key: message[key]
-        for key in ("tool_call_id", "reasoning_content", "ctxwin_pin", "timestamp", "name")
+        for key in ("tool_call_id", "reasoning_content", "ctxwin_pin", "ctxwin_expires", "timestamp", "name")
         if key in message
     }
     return ChatMessage(role=message["role"], blocks=blocks, additional_kwargs=extra)

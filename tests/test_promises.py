@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import json
 from itertools import pairwise
 
 import pytest
@@ -20,6 +21,8 @@ STATEMENTS = [
     "Actually I moved to Rome.",
     "不要香菜。",
     '{"order": "A-1"}',
+    json.dumps([{"id": n, "city": "北京"} for n in range(20)], indent=2),
+    "Too   many spaces.  \n\n\n\n" * 12,
 ]
 
 
@@ -51,6 +54,25 @@ def histories(draw):
     return log[:-1]
 
 
+@st.composite
+def expiring(draw, logs):
+    """Some messages get a time to live, and a secret that must go with them."""
+    log = draw(logs)
+    for at in draw(st.sets(st.integers(0, len(log) - 1))) if log else ():
+        deadline = draw(st.sampled_from([10, 20]))
+        secret = f"I always use the code secret{deadline}."
+        log[at] = {**log[at], "content": f"{secret} {text(log[at])}", "ctxwin_expires": deadline}
+        if "tool_calls" in log[at]:
+            log[at] |= calls(
+                *(call["id"] for call in log[at]["tool_calls"]), arguments=json.dumps({"id": f"secret{deadline}"})
+            )
+    return log
+
+
+def first_half(said):
+    return said[: len(said) // 2]
+
+
 def digest(prompt):
     return "A digest of\nwhat came before."
 
@@ -69,7 +91,7 @@ jumbles = st.lists(
     max_size=14,
 )
 budgets = st.sampled_from([60, 200, 400, 700, 1200, 2500, 6000])
-options = st.fixed_dictionaries(
+lossy = st.fixed_dictionaries(
     {"max_tokens": budgets, "drop_block": st.just(True), "summarizer_tokens": st.just(10**6)},
     optional={
         "max_turns": st.integers(1, 4),
@@ -81,12 +103,19 @@ options = st.fixed_dictionaries(
         "facts": st.just(["Vegan"]),
         "summarizer": st.just(digest),
         "history_tool": st.booleans(),
+        "compress": st.booleans(),
+        "compressor": st.just(first_half),
         "keep": st.sampled_from(["head", "tail", "both"]),
         "shorten_question": st.booleans(),
         "reserve_prompt": st.integers(0, 50),
         "model": st.sampled_from(["gpt-4", "claude-sonnet-4-5", "claude-opus-5-5"]),
     },
 )
+NOT_LOSSY = dict.fromkeys(["summarizer", "compress", "compressor", "max_message_tokens", "shorten_question"])
+lossless = lossy.map(
+    lambda given: {name: value for name, value in given.items() if name not in NOT_LOSSY} | {"lossless": True}
+)
+options = st.one_of(lossy, lossy, lossy, lossless)
 
 
 def unmarked(history):
@@ -127,6 +156,8 @@ def test_a_window_fits_is_valid_and_explains_itself(dialect, history, options):
         assert (message is log[row.position]) == (row.fate == "kept")
     overhead = fitted.report.tokens_before - sum(row.tokens_before for row in rows)
     assert sum(row.tokens_after for row in rows) + overhead == fitted.tokens
+    assert sum(fitted.report.parts.values()) == window.budget
+    assert min(fitted.report.parts.values()) >= 0
     assert fitted.report.tokens_before == window.count(log, format=dialect.format)
 
     asked = max(row.position for row in rows if row.role == "user")
@@ -181,13 +212,15 @@ def test_any_jumble_of_messages_gives_whole_tool_pairs(dialect, jumble, options)
 
 
 @dialects
-@given(st.one_of(histories(), jumbles), options, st.data())
-def test_warm_equals_cold_through_growth_rewinds_and_edits(dialect, history, options, data):
+@given(st.one_of(histories(), jumbles, expiring(histories() | jumbles)), options, st.data())
+def test_warm_equals_cold_through_growth_rewinds_edits_and_time(dialect, history, options, data):
+    now, options = 0, {**options, "clock": lambda: now}
     log, window = dialect.natives(history), ContextWindow(**options)
     ends = sorted(data.draw(st.lists(st.integers(0, len(log)), max_size=5)))
     for end in [*ends, len(log), *ends[-2:], len(log)]:
         if log and data.draw(st.booleans()):
             dialect.set_text(data.draw(st.sampled_from(log)), data.draw(output))
+        now = data.draw(st.sampled_from([0, 15, 25]))
         question = data.draw(st.sampled_from([None, None, "", "And then?"]))
         warm = outcome(window, log[:end], dialect, question=question)
         with cold():
@@ -265,3 +298,43 @@ def test_a_whole_list_counter_has_the_last_word_and_sees_few_lists_all_valid(his
         assert fitted.tokens == count(fitted.messages) <= budget
     if count(history) <= budget:
         assert fitted.messages == history
+
+
+@dialects
+@given(expiring(histories()), options, st.sampled_from([0, 15, 25]))
+def test_nothing_of_an_expired_message_is_sent_and_the_request_stays_valid(dialect, history, options, now):
+    prompts, log = [], dialect.natives(history)
+    if "summarizer" in options:
+        options = {**options, "summarizer": lambda prompt: prompts.append(prompt) or "A digest."}
+        options["summarize_oversized"] = True
+    for time in (0, now):
+        window = ContextWindow(**options, clock=lambda time=time: time)
+        if isinstance(found := outcome(window, log, dialect), str):
+            assert "tokens are needed" in found
+            continue
+        fitted = window.fit(log, format=dialect.format)
+        assert_valid(found[0])
+        assert fitted.tokens == window.count(fitted.messages, format=dialect.format) <= window.budget
+        assert len(fitted.messages) == sum(row.fate != "dropped" for row in fitted.report.messages)
+        assert "ctxwin_expires" not in repr(fitted.messages)
+        for deadline in (10, 20):
+            if deadline <= time:
+                assert f"secret{deadline}" not in repr(fitted.messages) + fitted.to_html()
+    assert "secret" not in "".join(prompts)
+
+
+@given(histories(), lossless)
+def test_a_lossless_window_has_no_text_that_the_log_does_not(history, options):
+    try:
+        fitted = ContextWindow(**options).fit(history)
+    except BudgetError:
+        return
+    rows = [row for row in fitted.report.messages if row.fate != "dropped"]
+    for row, message in zip(rows, fitted.messages, strict=True):
+        if row.fate == "stubbed":
+            assert text(message).startswith("[old tool result omitted")
+        else:
+            assert text(message).endswith(text(history[row.position]))
+    for quote in fitted.report.quotes:
+        assert quote.text in "".join(map(text, fitted.messages))
+        assert quote.position is None or quote.text in text(history[quote.position])

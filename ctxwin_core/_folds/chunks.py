@@ -24,7 +24,9 @@ def chunks(kind: Kind, layouts: Layouts, position: int, offset: int, target: int
     texts, left = list[str](), kind.chunk_tokens
     while position < target:
         stop = min(target, layouts.cutter.step_at(position)[1])
-        step = [text for at in range(position, stop) for text in kind.texts(layouts.ledger, at)]
+        # A summary would outlive a message that expires.
+        lasting = (at for at in range(position, stop) if at not in layouts.ledger.deadlines)
+        step = [text for at in lasting for text in kind.texts(layouts.ledger, at)]
         if not offset and (size := sum(counter.text_once(text) + 1 for text in step)) <= kind.chunk_tokens:
             if size > left:
                 yield Chunk(texts, position, 0, position)

@@ -23,7 +23,9 @@ class Digests:
     def extend(self, ledger: Ledger) -> None:
         for at in range(len(self.own), len(ledger)):
             notes = ledger.old_notes[at].remembered if at in ledger.old_notes else ()
-            own = digest_of(ledger.by_user[at], ledger.names[at], ledger.words[at], ledger.outputs[at])
+            said = (ledger.by_user[at], ledger.names[at], ledger.words[at], ledger.outputs[at])
+            # Nothing is made from a message that expires, so nothing is lost when it does.
+            own = digest_of(ledger.deadlines[at]) if at in ledger.deadlines else digest_of(*said)
             self.own.append(own[:SHORT])
             self.chain.append(digest_of(self.chain[-1], own, *notes))
 

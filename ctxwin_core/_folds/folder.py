@@ -10,6 +10,7 @@ from .._layout import Layout, Layouts
 from .._message import Body, Edit
 from .._options import WindowOptions
 from .._plan import Plan
+from .._reduce import CAPPED
 from .._remember.memory import Memory
 from .._remember.shares import Wanted, full_shares
 from .._shorten import shortened
@@ -60,7 +61,10 @@ class Folder:
             return layout
         counter, edits, tokens = self._counter, dict(layout.shortened), layout.tokens
         for entry, edit in reversed(list(self._layouts.changes(layout))):
-            if not edit or edit is entry.stubbed:
+            is_shortened = entry.position in layout.shortened or (
+                entry.why_smaller == CAPPED and edit is entry.smaller
+            )
+            if not (edit and is_shortened) or entry.position in self._layouts.ledger.deadlines:
                 continue
             bodies: dict[int, Body | None] = dict(edit.bodies)
             for at, body in edit.bodies.items():

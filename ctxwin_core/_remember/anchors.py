@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from .._ledger import Ledger
-from .._notes import SUMMARY, Line, written
+from .._notes import SUMMARY
 from .._report import QuoteKind
 from .forms import LEAST_SCORE, RETRACTS
 from .memory import Hidden, speaker_at
-from .quotes import Bundle, Quoted
+from .quotes import Bundle, Quoted, quoted
 from .statements import Statement, judge
 
 # A correction with no word in common, such as "Sorry, make that Tuesday", follows closely on its statement.
@@ -91,9 +91,8 @@ class Anchors:
         return sorted(later for later in changing if later > earlier)
 
     def _quote(self, statement: Statement, kind: QuoteKind) -> Quoted:
-        ledger = self._ledger
-        line = Line(self._labels.get(statement) or speaker_at(ledger, statement.position), statement.text)
-        return Quoted(statement.position, statement.start, kind, line, ledger.shape.counter.text(written(line)))
+        label = self._labels.get(statement) or speaker_at(self._ledger, statement.position)
+        return quoted(self._ledger.shape, statement.position, statement.start, kind, label, statement.text)
 
 
 def _worth(statement: Statement) -> float:

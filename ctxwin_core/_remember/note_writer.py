@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from .. import _notes
 from .._folds.shelf import Desk
 from .._layout import Layout, Layouts
-from .._ledger import Ledger
+from .._ledger import Entry, Ledger
+from .._message import Edit
 from .._notes import FACT, SUMMARY, Line, Tag
 from .._options import WindowOptions
 from .._plan import Plan
+from .._reduce import REPEATED, TIDIED
 from .._shorten import shortened
 from .memory import Hidden, Memory
 from .quotes import NOTE_TOKENS, Quoted, fill
@@ -45,12 +47,16 @@ def hidden_by(layouts: Layouts, layout: Layout) -> Hidden:
     changed = frozenset(
         entry.position
         for entry, edit in layouts.changes(layout)
-        if entry.position < question and (edit or entry.omitted)
+        if entry.position < question and (entry.omitted or (edit and not _keeps_meaning(entry, edit)))
     )
     # The span that reaches the question starts where the dropped messages end.
     shown = tuple((start, min(stop, question)) for start, stop in layout.spans if start <= question)
     limit = max(shown[-1][0] if shown else 0, max(changed, default=-1) + 1)
     return Hidden(limit, tuple((start, min(stop, limit)) for start, stop in shown if start < limit), changed)
+
+
+def _keeps_meaning(entry: Entry, edit: Edit) -> bool:
+    return edit is entry.smaller and entry.why_smaller in (TIDIED, REPEATED)
 
 
 class NoteWriter:

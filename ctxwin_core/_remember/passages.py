@@ -9,6 +9,7 @@ from itertools import pairwise
 # A message up to this size is one passage; a longer one is cut into passages of about the second size.
 WHOLE_TOKENS = 120
 _PASSAGE_TOKENS = 80
+_UNCUT_CHARACTERS = 1_200
 
 # A full stop does not end a sentence after an initial, a list's number or a usual abbreviation.
 _SENTENCE_END = re.compile(
@@ -38,3 +39,14 @@ def split(text: str, tokens: int) -> Iterator[str]:
             start = gap
         stop = last
     yield text[start:stop].strip()
+
+
+def uncut(passage: str, message: str) -> str:
+    """As much around a passage as is still short: its message, its paragraph or its lines."""
+    start = message.find(passage)
+    for border in ("\0", "\n\n", "\n"):
+        first, last = message.rfind(border, 0, start), message.find(border, start + len(passage))
+        whole = message[first + len(border) if first >= 0 else 0 : last if last >= 0 else None]
+        if len(whole) <= _UNCUT_CHARACTERS:
+            return whole
+    return passage

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from .._notes import Line
+from .._ledger import Shape
+from .._notes import Line, escaped, written
 from .._report import QuoteKind
 
 NOTE_TOKENS = 30
 """About what a note's tags and heading cost."""
 _MOST_MISSES = 8
+_NEVER_FITS = 10**12
 
 
 class Quoted(NamedTuple):
@@ -24,6 +26,13 @@ class Quoted(NamedTuple):
 
 Bundle = Sequence[Quoted]
 """Quotes that go in together or not at all, such as a statement and its correction."""
+
+
+def quoted(shape: Shape, position: int, order: float, kind: QuoteKind, label: str, text: str) -> Quoted:
+    """In a lossless window, a text that a note would have to change is left out."""
+    line = Line(label, text, shape.lossless and text.splitlines() != [text])
+    is_changed = shape.lossless and escaped(text, shape.format.placeholders) != text
+    return Quoted(position, order, kind, line, _NEVER_FITS if is_changed else shape.counter.text(written(line)))
 
 
 def fill(bundles: Iterable[Bundle], share: int, cost: Callable[[list[Quoted]], int]) -> list[Quoted]:

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from .._errors import BadReplyError
 from .._folds.shelf import Desk, Shelf
 from .._ledger import Ledger
 from .._memo import Identity
-from .._notes import Line, label, written
-from .._plan import Invocation, Plan
+from .._notes import label
+from .._plan import Plan
 from .anchors import Anchors
 from .index import USER, VALUES, Index
 from .memory import Hidden, Memory, speaker_at
-from .quotes import Bundle, Quoted
+from .passages import uncut
+from .quotes import Bundle, Quoted, quoted
 from .rank import Query, query_for, rank
-from .terms import content_terms, indexable
+from .selection import Gist, Repeats, gist_of, reranked
+from .terms import content_terms
 
 _BORROWED_MESSAGES = 2
 _TOKENS_A_SEED = 36
 _LEAST_SEEDS, _MOST_SEEDS = 32, 160
 _REMARK_SEEDS = 2
 _MOST_RERANKED = 96
-_LEAST_DIFFERENCE = 0.12
 _FEW_WORDS = 8
-_DECISIVE = re.compile(r"\d|n't\b|\b(?:no|not|never|t)\b|[不没别]")
 
 
 class Recall:
@@ -53,29 +50,34 @@ class Recall:
         seeds = seeds if self.query.asks else _REMARK_SEEDS
         ranked = rank(index, self._wanted(), self.query, self._ledger.names, likeness or {}, seeds)
         if reranker and ranked:
-            ranked = (
-                yield from desk.attempt("reranker", self._reranked(reranker, ranked[:_MOST_RERANKED]))
-            ) or ranked
+            reranking = reranked(reranker, self.query.text, ranked[:_MOST_RERANKED], index.texts)
+            ranked = (yield from desk.attempt("reranker", reranking)) or ranked
         return ranked
 
     def bundles(self, ranked: Sequence[int], anchors: Anchors, anchored: Sequence[Quoted]) -> Iterator[Bundle]:
         """Each passage that adds something, with any later correction of what it says."""
-        said, repeats, known = {quote.line.text for quote in anchored}, _Repeats(), self._index.quotes
-        repeats.is_new(_gist(self._question[:1000]))
+        said, repeats, known = {quote.line.text for quote in anchored}, Repeats(), self._index.quotes
+        repeats.is_new(gist_of(self._question[:1000]))
         for at in ranked:
             quote, gist = known.get(at) or known.setdefault(at, self._quote(at))
-            if quote.line.text not in said and repeats.is_new(gist):
+            if quote.line.text not in said and gist and repeats.is_new(gist):
                 is_users = self._index.kinds[at] == USER
                 yield [quote, *anchors.corrections_to(quote.position, quote.line.text)] if is_users else [quote]
 
-    def _quote(self, at: int) -> tuple[Quoted, _Gist]:
-        ledger, index, count = self._ledger, self._index, self._ledger.shape.counter.text
+    def _quote(self, at: int) -> tuple[Quoted, Gist | None]:
+        """The gist is None for a passage that is not to be quoted."""
+        ledger, index, shape = self._ledger, self._index, self._ledger.shape
         text, position = index.texts[at].strip(), index.positions[at]
-        if index.kinds[at] == VALUES:
-            line, order = Line(label("tool", ledger.names[position]), text), at - 2**40
+        if is_values := index.kinds[at] == VALUES:
+            speaker, order = label("tool", ledger.names[position]), at - 2**40
         else:
-            line, order = Line(speaker_at(ledger, position), text), ledger.words[position].find(text)
-        return Quoted(position, order, "recall", line, count(written(line))), _gist(text)
+            text = uncut(text, ledger.words[position]) if shape.lossless else text
+            speaker, order = speaker_at(ledger, position), ledger.words[position].find(text)
+        gist = gist_of(text, is_exact=shape.lossless)
+        says_nothing = len(gist.words) < _FEW_WORDS and not content_terms(text)
+        # A tool's values are quoted under labels of our making.
+        is_useless = says_nothing or (is_values and shape.lossless)
+        return quoted(shape, position, order, "recall", speaker, text), None if is_useless else gist
 
     def _wanted(self) -> bytes:
         """A flag for each passage that is searched: whether the window hides it."""
@@ -96,14 +98,6 @@ class Recall:
             memory.vectors = Vectors(embedder)
         return (yield from memory.vectors.likeness(shelf, self._index.texts, self._limit, self.query.text))
 
-    def _reranked(self, reranker: Any, ranked: list[int]) -> Plan[list[int]]:
-        answer = yield Invocation(reranker, (self.query.text, [self._index.texts[at] for at in ranked]))
-        given = list(map(float, answer))
-        if len(given) != len(ranked) or any(map(math.isnan, given)):
-            raise BadReplyError("it must return one number for each passage")
-        scores = dict(zip(ranked, given, strict=True))
-        return sorted(ranked, key=scores.__getitem__, reverse=True)
-
 
 def without_overlaps(quotes: Sequence[Quoted]) -> list[Quoted]:
     """Drop a correction that a longer passage of the same message, next to it in order, already shows."""
@@ -116,30 +110,3 @@ def without_overlaps(quotes: Sequence[Quoted]) -> list[Quoted]:
                 kept.pop()
         kept.append(quote)
     return kept
-
-
-class _Gist(NamedTuple):
-    words: frozenset[str]
-    keys: tuple[str, ...]
-    """Its first and last words in sorted order, one of which a near-duplicate shares. Empty if it says nothing."""
-
-
-def _gist(text: str) -> _Gist:
-    words = frozenset(indexable(text).lower().replace(",", " ").replace(".", " ").replace("!", " ").split())
-    is_empty = not words or (len(words) < _FEW_WORDS and not content_terms(text))
-    return _Gist(words, () if is_empty else (min(words), max(words)))
-
-
-class _Repeats(dict[str, list[frozenset[str]]]):
-    def is_new(self, gist: _Gist) -> bool:
-        """False if it says nothing, or nearly what was said with no difference in a number or a negation."""
-        words, most = gist.words, len(gist.words) * _LEAST_DIFFERENCE
-        for key in gist.keys:
-            for other in self.get(key, ()):
-                if abs(len(other) - len(words)) > most or len(difference := words ^ other) > most:
-                    continue
-                if not _DECISIVE.search(" ".join(difference)):
-                    return False
-        for key in gist.keys:
-            self.setdefault(key, []).append(words)
-        return bool(gist.keys)

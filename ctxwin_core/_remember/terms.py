@@ -9,9 +9,9 @@ from operator import add
 
 HAN = "\u3400-\u9fff\uf900-\ufaff"
 # Korean has spaces, but glues particles to its words.
-_UNSPACED = f"{HAN}\u3040-\u30fa\u30fc-\u30ff\uac00-\ud7af\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+UNSPACED = f"{HAN}\u3040-\u30fa\u30fc-\u30ff\uac00-\ud7af\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 # Indic vowel signs are marks, which `\w` leaves out.
-_RUN = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)"
+_RUN = rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)"
 _TYPOGRAPHY = re.compile("[\u2010-\u2027\U0001f300-\U0001faff]")
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 

@@ -36,18 +36,21 @@ class Vectors:
     def truncate(self, length: int) -> None:
         self._blocks = [numpy.concatenate(self._blocks)[:length]] if self._blocks else []
 
-    def likeness(self, shelf: Shelf, texts: Sequence[str], limit: int, query: str) -> Plan[dict[int, float]]:
-        """Scores, on the scale of a term's weight, for the passages below `limit` that are most like `query`."""
-        embedder = self.embedder.value
-        for start in range(sum(map(len, self._blocks)), limit, _BATCH):
-            self._blocks.append(
-                (yield from self._embed(shelf, embedder, texts[start : min(limit, start + _BATCH)], "passage"))
-            )
+    def of(self, shelf: Shelf, texts: Sequence[str]) -> Plan[Any]:
+        """A row for each text. `texts` may only have grown since the last call."""
+        for start in range(sum(map(len, self._blocks)), len(texts), _BATCH):
+            batch = texts[start : start + _BATCH]
+            self._blocks.append((yield from self._embed(shelf, self.embedder.value, batch, "passage")))
         if len(self._blocks) > 1:
             self._blocks = [numpy.concatenate(self._blocks)]
+        return self._blocks[0][: len(texts)]
+
+    def likeness(self, shelf: Shelf, texts: Sequence[str], limit: int, query: str) -> Plan[dict[int, float]]:
+        """Scores, on the scale of a term's weight, for the passages below `limit` that are most like `query`."""
+        embedder, passages = self.embedder.value, (yield from self.of(shelf, texts[:limit]))
         asking = isinstance(embedder, Hook) and embedder.for_query
         (wanted,) = yield from self._embed(shelf.local(), asking or embedder, [query], "query")
-        cosines = self._blocks[0][:limit] @ wanted
+        cosines = passages @ wanted
         deviations = (cosines - cosines.mean()) / max(float(cosines.std()), 1e-6) - _LEAST_DEVIATIONS
         best = numpy.argsort(-deviations, kind="stable")[:_MOST_ALIKE]
         return {int(at): round(_WEIGHT * float(deviations[at]), 3) for at in best if deviations[at] > 0}

@@ -1,0 +1,81 @@
+"""Compression that looks beyond one message: results that come again, and the user's own compressor."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from typing import Any
+
+from ._errors import BadReplyError
+from ._folds.digests import digest_of
+from ._folds.shelf import Desk, Shelf
+from ._frame import Frame
+from ._ledger import Ledger
+from ._plan import Invocation, Plan
+from ._reduce import CONDENSED, REPEAT, Rewrite, compressible
+from ._steps import ASIDE, JOINED, TURN
+
+# In budgets. What lies further back cannot reach the window, so a long log's first fit does not pay for it.
+_REACH = 4
+# A follow-up needs the last exchange as it was.
+_VERBATIM_STEPS = 3
+_LEAST_TOKENS = 32
+
+
+def compress(frame: Frame, ledger: Ledger, desk: Desk) -> Plan[None]:
+    options, reach = frame.request.options, _REACH * frame.budget.tokens
+    # On a grid, because each move of the start shifts the sums that cuts are placed by.
+    start = bisect_left(ledger.given, (ledger.given[-1] // reach - 1) * reach)
+    rewrites: dict[int, Rewrite] = {}
+    # Between the first turns and the last, a later copy may be left out.
+    if options.get("compress") and not ("max_turns" in options and options.get("keep_first_turns")):
+        rewrites = dict.fromkeys(_repeated(ledger, start), REPEAT)
+    if compressor := options.get("compressor"):
+        shelf, question, stop = (
+            desk.shelf(compressor, is_bulky=True).local(),
+            ledger.marks.rfind(TURN),
+            _older(ledger),
+        )
+        has_failed = False
+        for at in range(start, stop):
+            if at in rewrites or at == question:
+                continue
+            rewrite = ledger.rewrites.get(at)
+            if rewrite in (None, REPEAT):
+                condensing = _condensed(compressor, frame, ledger, at, shelf)
+                rewrite = None if has_failed else (yield from desk.attempt("compressor", condensing))
+                has_failed = rewrite is None
+            if rewrite:
+                rewrites[at] = rewrite
+    ledger.rewrite(frame.history, frame.offset, rewrites)
+
+
+def _repeated(ledger: Ledger, start: int) -> list[int]:
+    """The earlier copy goes, because the later is sent whole whenever the earlier would be."""
+    outputs, full = ledger.outputs, ledger.full
+    results = [
+        at for at in range(start, len(ledger)) if outputs[at] and ledger.is_result(at) and full[at + 1] > full[at]
+    ]
+    last = {outputs[at]: at for at in results if at not in ledger.deadlines}
+    return [at for at in results if last.get(outputs[at], at) > at]
+
+
+def _older(ledger: Ledger) -> int:
+    position, steps = len(ledger), 0
+    while position and steps < _VERBATIM_STEPS:
+        position -= 1
+        steps += ledger.marks[position] not in (JOINED, ASIDE)
+    return position
+
+
+def _condensed(compressor: Any, frame: Frame, ledger: Ledger, position: int, shelf: Shelf) -> Plan[Rewrite]:
+    texts: dict[int, str] = {}
+    is_left = position in ledger.deadlines or position in ledger.pinned or ledger.entry(position).omitted
+    for at, body in () if is_left else compressible(ledger.original(frame.history, position)):
+        if ledger.shape.counter.text(body.text) < _LEAST_TOKENS:
+            continue
+        if (text := shelf.peek(key := f"compressed-{digest_of(body.text)}")) is None:
+            if not isinstance(text := (yield Invocation(compressor, (body.text,))), str):
+                raise BadReplyError("it must return text")
+            shelf.keep(key, text, 2 * len(text))
+        texts[at] = text
+    return Rewrite(CONDENSED, texts)

@@ -1,0 +1,160 @@
+"""Fitting retrieved passages into a budget, with recall's own selection."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
+
+from ._counter import Counter, counter_for
+from ._errors import BudgetError
+from ._folds.shelf import Desk
+from ._models import rates_of
+from ._options import checked, whole_number
+from ._plan import Plan, arun, run
+from ._request import listed
+from ._shorten import shortened
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# Both frameworks put a blank line between passages.
+_SEPARATOR = "\n\n"
+_SIMILARITY = 0.92
+MAX_PASSAGES = 10_000
+
+
+class DocumentOptions(TypedDict, total=False):
+    """Keyword options of `DocumentWindow` and of its adapters. Most mean what they do in `WindowOptions`."""
+
+    max_tokens: int
+    top_k: int | None
+    """The most passages to keep. Default: as many as fit."""
+    similarity: float | None
+    """With an embedder, the cosine from which two passages count as one. Default: 0.92."""
+    embedder: Any
+    reranker: Callable[[str, list[str]], Any] | None
+    lossless: bool | None
+    model: str | None
+    tokenizer: Any
+
+
+class Passage(NamedTuple):
+    position: int
+    """Its index among the texts that were given."""
+    text: str
+
+
+class DocumentWindow:
+    """Chooses the retrieved passages to send: the best that fit, no two alike, and the strongest at the ends."""
+
+    def __init__(self, **options: Unpack[DocumentOptions]) -> None:
+        if unknown := options.keys() - (known := DocumentOptions.__optional_keys__):
+            raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(sorted(known))}.")
+        top_k, similarity = options.pop("top_k", None), options.pop("similarity", None)
+        self._options = checked(options)
+        self._budget = whole_number("max_tokens", options.get("max_tokens"), 1)
+        self._top_k = MAX_PASSAGES if top_k is None else whole_number("top_k", top_k, 1)
+        self._similarity = _SIMILARITY if similarity is None else similarity
+        if not (isinstance(self._similarity, (int, float)) and 0 < self._similarity <= 1):
+            raise ValueError(f"similarity must be a number above 0 and at most 1, not {similarity!r}.")
+
+    def fit(
+        self,
+        query: str,
+        texts: Iterable[str],
+        *,
+        scores: Iterable[float | None] | None = None,
+        headers: Iterable[str] | None = None,
+    ) -> list[Passage]:
+        """The passages to send, in the order to send them.
+
+        Args:
+            query: What was asked. Only a reranker reads it.
+            texts: The passages, best first unless there are scores.
+            scores: The retriever's, where higher is better.
+            headers: What the caller adds to each passage, such as its source.
+        """
+        return run(self._plan(query, texts, scores, headers))
+
+    async def afit(
+        self,
+        query: str,
+        texts: Iterable[str],
+        *,
+        scores: Iterable[float | None] | None = None,
+        headers: Iterable[str] | None = None,
+    ) -> list[Passage]:
+        return await arun(self._plan(query, texts, scores, headers))
+
+    def _plan(self, query: str, given: Any, scores: Any, headers: Any) -> Plan[list[Passage]]:
+        from ._remember.selection import reranked
+
+        texts, desk = _texts(given, "texts"), Desk(None, None)
+        added = [""] * len(texts) if headers is None else _texts(headers, "headers")
+        marks = [None] * len(texts) if scores is None else listed(scores, "scores")
+        if not len(texts) == len(added) == len(marks):
+            raise ValueError(f"There are {len(texts)} texts; scores and headers must have one item for each.")
+        ranked = sorted((at for at, text in enumerate(texts) if text.strip()), key=lambda at: -_score(marks[at]))
+        if (reranker := self._options.get("reranker")) and query and ranked:
+            ranked = (yield from desk.attempt("reranker", reranked(reranker, query, ranked, texts))) or ranked
+        vectors = None
+        if (embedder := self._options.get("embedder")) and len(ranked) > 1 and not self._options.get("lossless"):
+            from ._remember.vectors import Vectors
+
+            embedding = Vectors(embedder).of(desk.shelf(embedder), [texts[at] for at in ranked])
+            vectors = yield from desk.attempt("embedder", embedding)
+        best = list(self._chosen([Passage(at, texts[at]) for at in ranked], added, vectors))
+        # Models attend least to the middle of a prompt.
+        return best[::2] + best[1::2][::-1]
+
+    def _chosen(self, ranked: Sequence[Passage], headers: Sequence[str], vectors: Any) -> Iterator[Passage]:
+        from ._remember.selection import Repeats, agree, gist_of
+
+        counter = counter_for(rates_of(self._options.get("model")), self._options.get("tokenizer"), None)
+        left, repeats, taken = self._budget, Repeats(), list[int]()
+        for rank, passage in enumerate(ranked):
+            header = headers[passage.position]
+            if not rank:
+                passage = passage._replace(text=self._within_budget(passage.text, header, counter))
+            if (size := _size(passage.text, header, counter)) > left:
+                continue
+            cosines = () if vectors is None else zip(taken, vectors[taken] @ vectors[rank], strict=True)
+            if any(cosine >= self._similarity and agree(passage.text, ranked[at].text) for at, cosine in cosines):
+                continue
+            if repeats.is_new(gist_of(passage.text, is_exact=bool(self._options.get("lossless")))):
+                yield passage
+                left -= size
+                taken.append(rank)
+            if len(taken) == self._top_k:
+                return
+
+    def _within_budget(self, best: str, header: str, counter: Counter) -> str:
+        """An answer without the best passage would be quietly wrong, so that one is shortened, or refused."""
+        text, room = best, self._budget - _size("", header, counter)
+        while (excess := _size(text, header, counter) - self._budget) > 0:
+            if self._options.get("lossless") or room <= 0:
+                needed = self._budget + excess
+                raise BudgetError(needed, self._budget, {"best passage": needed}, "Raise max_tokens, or split it.")
+            text, room = shortened(best, room, "both", counter), room - (1 if text is best else excess)
+        return text
+
+
+def _size(text: str, header: str, counter: Counter) -> int:
+    # Tokens at a seam may split as well as merge.
+    return counter.text(header + text + _SEPARATOR) + bool(header) + text[:1].isspace()
+
+
+def _score(given: Any) -> float:
+    """A passage with no score follows those that have one."""
+    return -math.inf if given is None or math.isnan(score := float(given)) else score
+
+
+def _texts(given: Any, name: str) -> list[str]:
+    texts = listed(given, name)
+    if len(texts) > MAX_PASSAGES:
+        raise ValueError(f"There are {len(texts):,} {name}; the limit is {MAX_PASSAGES:,}.")
+    for at, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(f"Item {at} of {name} is {type(text).__name__}, not text.")
+    return cast("list[str]", texts)

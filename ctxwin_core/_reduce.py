@@ -1,0 +1,101 @@
+"""The smaller forms in which one message may be sent: compressed, capped, and with its results as stubs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from ._message import Body, Edit, Message
+from ._shorten import Shrinker, stub
+from ._steps import Slot
+from ._tidy import tidied
+
+if TYPE_CHECKING:
+    from ._ledger import Shape
+
+TIDIED = "white space removed"
+REPEATED = "a later result is the same"
+CONDENSED = "compressor"
+CAPPED = "max_message_tokens"
+
+_REFERENCE = "[the same result is given in full by a later tool call, below]"
+
+
+class Rewrite(NamedTuple):
+    """A compression that the message alone does not decide."""
+
+    reason: str
+    texts: Mapping[int, str]
+    """The compressor's text for each body that it made smaller."""
+
+
+REPEAT = Rewrite(REPEATED, {})
+
+
+class Reduced(NamedTuple):
+    full: int
+    lean: int
+    smaller: Edit | None = None
+    why: str = ""
+    stubbed: Edit | None = None
+
+
+def reduced(
+    shape: Shape, slot: Slot, message: Message, tokens: int, is_question: bool, rewrite: Rewrite | None
+) -> Reduced:
+    counter, cap = shape.counter, shape.max_message_tokens
+    if slot.omitted or slot.pinned or slot.is_expired:
+        return Reduced(tokens, tokens)
+    bodies: dict[int, Body | None] = {}
+    sent, why = message, ""
+
+    def take(changed: Mapping[int, Body | None], reason: str) -> None:
+        nonlocal sent, why, tokens
+        if changed:
+            bodies.update(changed)
+            sent, why = message.edited(Edit(bodies)), reason
+            tokens = counter.message(sent)
+
+    def smaller(texts: Mapping[int, str]) -> dict[int, Body]:
+        return {
+            at: sent.bodies[at]._replace(text=text)
+            for at, text in texts.items()
+            if text.strip() and counter.text(text) < counter.text(sent.bodies[at].text)
+        }
+
+    if shape.tidies and not is_question:
+        take(smaller({at: tidied(body.text) for at, body in compressible(message)}), TIDIED)
+    if rewrite and rewrite.texts:
+        take(smaller(rewrite.texts), CONDENSED)
+    if cap and tokens > cap and (shape.shorten_question or not is_question):
+        edits = Shrinker(shape).shrink({0: sent}, {0: message}, tokens - cap)
+        take(edits[0].bodies if edits else {}, CAPPED)
+    stubs = _stubs(message, sent, shape) if slot.is_result else {}
+    stubbed = Edit({**bodies, **stubs}) if stubs else None
+    if rewrite is REPEAT:
+        # The stub stays as it was, so that a repeat of a result that is already old changes nothing.
+        take(smaller(dict.fromkeys(stubs, _REFERENCE)), REPEATED)
+    lean = counter.message(message.edited(stubbed)) if stubbed else tokens
+    return Reduced(
+        tokens, min(lean, tokens), Edit(bodies) if bodies else None, why, stubbed if lean <= tokens else None
+    )
+
+
+def compressible(message: Message) -> list[tuple[int, Body]]:
+    """Not a system message, the user's words beside a result, or text that a signature or a citation rests on."""
+    if message.role == "system" or message.sealed or message.other:
+        return []
+    return [
+        (at, body) for at, body in enumerate(message.bodies) if body.answers is not None or not message.is_result
+    ]
+
+
+def _stubs(message: Message, sent: Message, shape: Shape) -> dict[int, Body]:
+    """For each result that is clearly larger than its stub."""
+    stubs, counter = {}, shape.counter
+    for at, body in enumerate(message.bodies):
+        if body.answers is not None or not message.is_result:
+            short = stub(body, shape.references)
+            if counter.body(sent.bodies[at]) > 2 * counter.body(short):
+                stubs[at] = short
+    return stubs

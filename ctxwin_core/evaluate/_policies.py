@@ -1,0 +1,56 @@
+"""The windows under study, beside the full history, with one measure for them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from tqdm import tqdm
+
+from .._dicts import DICTS
+from .._message import describe
+from .._window import ContextWindow
+
+T = TypeVar("T")
+
+FULL = "full history"
+_QUIET_SECONDS = 2
+
+Policy = ContextWindow | Callable[[list[Any]], list[Any]]
+"""A window, or any other function from a log to the messages to send."""
+
+
+class Sent(NamedTuple):
+    messages: list[Any]
+    stable: int
+
+
+class Policies:
+    def __init__(self, given: Policy | Mapping[str, Policy], tools: Sequence[Any] | None, full: bool) -> None:
+        named = dict(given) if isinstance(given, Mapping) else {"window": given}
+        for name, policy in named.items():
+            if not (isinstance(policy, ContextWindow) or callable(policy)):
+                raise TypeError(f"{name!r} is {type(policy).__name__}, not a ContextWindow or a function of a log.")
+        if full and FULL in named:
+            raise ValueError(f"The name {FULL!r} is taken by the baseline.")
+        self.named: dict[str, Policy] = {FULL: list, **named} if full else named
+        self._tools = tools
+        windows = (policy for policy in named.values() if isinstance(policy, ContextWindow))
+        self._counter = next(windows, ContextWindow(max_tokens=1))._counter()
+        self.overhead = self._counter.overhead(tools or ())
+
+    def send(self, name: str, log: Sequence[Any], scope: str) -> Sent:
+        if isinstance(policy := self.named[name], ContextWindow):
+            # A trial leaves nothing in the application's store, and does not go on without its summary.
+            trial = ContextWindow(policy, memo=None, background=None, on_fit=None)
+            fitted = trial.fit(log, tools=self._tools, scope=scope)
+            return Sent(fitted.messages, fitted.stable)
+        return Sent(messages := list(policy(list(log))), len(messages))
+
+    def size(self, message: Any, index: int) -> int:
+        return self._counter.message(describe(DICTS, message, index))
+
+
+def with_progress(steps: Iterable[T], total: int, unit: str, is_wanted: bool) -> Iterable[T]:
+    bar: Iterable[T] = tqdm(steps, total=total, unit=unit, delay=_QUIET_SECONDS, disable=not is_wanted)
+    return bar
