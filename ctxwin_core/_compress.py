@@ -19,6 +19,8 @@ _REACH = 4
 # A follow-up needs the last exchange as it was.
 _VERBATIM_STEPS = 3
 _LEAST_TOKENS = 32
+# A reference costs the prompt cache all that follows it, which must not be more than this many times what it saves.
+_MOST_RESENT = 10
 
 
 def compress(frame: Frame, ledger: Ledger, desk: Desk) -> Plan[None]:
@@ -51,12 +53,16 @@ def compress(frame: Frame, ledger: Ledger, desk: Desk) -> Plan[None]:
 
 def _repeated(ledger: Ledger, start: int) -> list[int]:
     """The earlier copy goes, because the later is sent whole whenever the earlier would be."""
-    outputs, full = ledger.outputs, ledger.full
-    results = [
-        at for at in range(start, len(ledger)) if outputs[at] and ledger.is_result(at) and full[at + 1] > full[at]
-    ]
-    last = {outputs[at]: at for at in results if at not in ledger.deadlines}
-    return [at for at in results if last.get(outputs[at], at) > at]
+    outputs, full, given = ledger.outputs, ledger.full, ledger.given
+    repeated, later = [], dict[str, int]()
+    for at in reversed(range(start, len(ledger))):
+        if outputs[at] and ledger.is_result(at) and full[at + 1] > full[at]:
+            copy = later.get(outputs[at])
+            if copy and given[copy] - given[at] <= _MOST_RESENT * (given[at + 1] - given[at]):
+                repeated.append(at)
+            if at not in ledger.deadlines:
+                later[outputs[at]] = at
+    return repeated
 
 
 def _older(ledger: Ledger) -> int:

@@ -58,7 +58,8 @@ border-top:1px solid #8883;overflow-wrap:anywhere;max-width:none;white-space:nor
 .ctxwin table.cw-table td.cw-fold{padding:0}
 .ctxwin summary{cursor:pointer;padding:4px 8px;background:#8881;display:list-item}
 .ctxwin .cw-tag{padding:0 6px;border-radius:9px;white-space:nowrap}
-.ctxwin .cw-quote{border-left:3px solid;padding:1px 8px;margin:3px 0}
+.ctxwin .cw-quote{border-left:3px solid;padding:0 8px;margin:4px 0}
+.ctxwin td>.cw-quote:first-child{margin:0}
 .ctxwin .cw-problem{border-left:3px solid #d9705f;padding:2px 8px;margin:0 0 8px}
 </style>"""
 
@@ -151,7 +152,7 @@ class _Log:
         return sorted({last - 1, last, *rare, *turns[-_LONG_RUN:], *quoted})
 
     def _table(self, rows: str) -> str:
-        widths = (52, 76, 250, 104) if self._text_at else (64, 84, 360)
+        widths = (64, 76, 240, 104) if self._text_at else (64, 84, 360)
         columns = "".join(f'<col style="width:{width}px">' for width in widths)
         return f'<table class="cw-table cw-log"><colgroup>{columns}<col></colgroup>{rows}</table>'
 

@@ -142,3 +142,8 @@ def test_a_compressor_may_be_async():
 
     window, log = ContextWindow(max_tokens=4000, compressor=compressor, **PLAIN), [*chat(5, 40), user()]
     assert asyncio.run(window.afit(log)).messages[0] == window.fit(log[2:]).messages[0] == user("short")
+
+
+def test_a_small_repeat_far_back_is_not_worth_the_cache():
+    log = [user(), calls("x"), result("x", words(60)), *loop(9, 120), calls("y"), result("y", words(60))]
+    assert ContextWindow(max_tokens=5000, compress=True).fit(log).messages == log

@@ -43,3 +43,18 @@ def test_the_langgraph_example_keeps_its_state_and_its_anchor(capsys):
     printed = capsys.readouterr().out
     assert "The state has 122 messages." in printed
     assert "anchor: 1 quoted, from 1" in printed
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_prints_what_it_was_saved_with(path):
+    import nbclient
+    import nbformat
+
+    def printed(notebook):
+        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+        return "".join(o.get("text") or o["data"]["text/plain"] for o in outputs if o.get("name") != "stderr")
+
+    notebook = nbformat.read(path, 4)
+    saved = printed(notebook)
+    nbclient.NotebookClient(notebook, timeout=120, resources={"metadata": {"path": str(path.parent)}}).execute()
+    assert printed(notebook) == saved != ""

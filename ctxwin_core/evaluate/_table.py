@@ -46,7 +46,7 @@ class Table:
 def _cells(records: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     names = list(records[0]) if records else []
     return [
-        [name.replace("_", " ") for name in names],
+        [name.replace("_", " ") if name.isidentifier() else name for name in names],
         *([_cell(name, row[name]) for name in names] for row in records),
     ]
 
