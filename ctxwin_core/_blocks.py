@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ._expiry import EXPIRES_KEY, NEVER, moment
-from ._message import MARK_KEYS, PIN_KEY, Body, Call, Edit, Media, MediaKind, Message, Role, as_text
+from ._message import MARK_KEYS, PIN_KEY, Body, Call, Edit, Media, MediaKind, Message, Role, as_text, refuse_marks
 from ._notes import opened_with
 
 _TEXT = frozenset({"text", "input_text", "output_text"})
@@ -23,7 +23,9 @@ _MEDIA: dict[str, MediaKind] = {
 _MEDIA_BY_MIME: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 _DATE_FIELDS = ("timestamp", "created_at", "date")
 REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks")
-_SIDE_FIELDS = frozenset({*MARK_KEYS, *_DATE_FIELDS, *REASONING_FIELDS, "images", "audio", "refusal"})
+_SIDE_FIELDS = frozenset(
+    {*MARK_KEYS, *_DATE_FIELDS, *REASONING_FIELDS, "images", "audio", "refusal", "additional_kwargs"}
+)
 _SEALED_FIELDS = ("signature", "encrypted_content", "data")
 
 
@@ -85,6 +87,7 @@ def with_side_fields(message: Message, fields: Mapping[str, Any]) -> Message:
     """Add what is kept beside a message's content: our marks, its date, reasoning, a refusal, media."""
     if _SIDE_FIELDS.isdisjoint(fields):
         return message
+    refuse_marks(fields.get("additional_kwargs") or {}, "in the dict itself, not in its additional_kwargs")
     if PIN_KEY in fields:
         message = message._replace(pinned=bool(fields[PIN_KEY]), is_marked=True)
     if EXPIRES_KEY in fields:
@@ -160,6 +163,7 @@ def _typed(content: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
         block = {"type": "text", "text": item} if isinstance(item, str) else as_mapping(item)
         if "toolUse" in block or "toolResult" in block:
             raise ValueError("it has Bedrock Converse tool blocks; pass OpenAI or Anthropic messages")
+        refuse_marks(block, "on the message, not on a block")
         kind = block.get("type", "text" if block.keys() == {"text"} else "")
         yield kind if isinstance(kind, str) else "", block
 

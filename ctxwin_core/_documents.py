@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, cast
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from ._counter import Counter, counter_for
 from ._errors import BudgetError
@@ -70,7 +71,7 @@ class DocumentWindow:
         """The passages to send, in the order to send them.
 
         Args:
-            query: What was asked. Only a reranker reads it.
+            query: What was asked.
             texts: The passages, best first unless there are scores.
             scores: The retriever's, where higher is better.
             headers: What the caller adds to each passage, such as its source.
@@ -104,30 +105,38 @@ class DocumentWindow:
 
             embedding = Vectors(embedder).of(desk.shelf(embedder), [texts[at] for at in ranked])
             vectors = yield from desk.attempt("embedder", embedding)
-        best = list(self._chosen([Passage(at, texts[at]) for at in ranked], added, vectors))
+        best = list(
+            islice(self._chosen(query, [Passage(at, texts[at]) for at in ranked], added, vectors), self._top_k)
+        )
         # Models attend least to the middle of a prompt.
         return best[::2] + best[1::2][::-1]
 
-    def _chosen(self, ranked: Sequence[Passage], headers: Sequence[str], vectors: Any) -> Iterator[Passage]:
-        from ._remember.selection import Repeats, agree, gist_of
+    def _chosen(
+        self, query: str, ranked: Sequence[Passage], headers: Sequence[str], vectors: Any
+    ) -> Iterator[Passage]:
+        from ._remember.selection import Repeats, gist_of, is_paraphrase
+        from ._remember.terms import content_terms
 
         counter = counter_for(rates_of(self._options.get("model")), self._options.get("tokenizer"), None)
-        left, repeats, taken = self._budget, Repeats(), list[int]()
+        left, is_lossless, asked = self._budget, bool(self._options.get("lossless")), set(content_terms(query))
+        groups: dict[object, tuple[Repeats, list[int]]] = {}
         for rank, passage in enumerate(ranked):
             header = headers[passage.position]
             if not rank:
                 passage = passage._replace(text=self._within_budget(passage.text, header, counter))
             if (size := _size(passage.text, header, counter)) > left:
                 continue
+            # One text from two files is a repeat, unless the question is about what tells them apart.
+            group = header if is_lossless else frozenset(asked.intersection(content_terms(header)))
+            repeats, taken = groups.setdefault(group, (Repeats(), []))
             cosines = () if vectors is None else zip(taken, vectors[taken] @ vectors[rank], strict=True)
-            if any(cosine >= self._similarity and agree(passage.text, ranked[at].text) for at, cosine in cosines):
+            alike = (ranked[at].text for at, cosine in cosines if cosine >= self._similarity)
+            if any(is_paraphrase(passage.text, other) for other in alike):
                 continue
-            if repeats.is_new(gist_of(passage.text, is_exact=bool(self._options.get("lossless")))):
+            if repeats.is_new(gist_of(passage.text, is_exact=is_lossless)):
                 yield passage
                 left -= size
                 taken.append(rank)
-            if len(taken) == self._top_k:
-                return
 
     def _within_budget(self, best: str, header: str, counter: Counter) -> str:
         """An answer without the best passage would be quietly wrong, so that one is shortened, or refused."""
@@ -157,4 +166,4 @@ def _texts(given: Any, name: str) -> list[str]:
     for at, text in enumerate(texts):
         if not isinstance(text, str):
             raise TypeError(f"Item {at} of {name} is {type(text).__name__}, not text.")
-    return cast("list[str]", texts)
+    return texts

@@ -16,12 +16,16 @@ MARKER = "[expired]"
 Clock = Callable[[], float | datetime]
 
 
-def expires_in(life: float | timedelta, *, clock: Clock = time.time) -> dict[str, float]:
+def expires_in(life: float | timedelta, *, clock: Clock | None = None) -> dict[str, float]:
     """The mark of a message that expires after `life` seconds. It goes in a dict, or in `additional_kwargs`."""
     seconds = life.total_seconds() if isinstance(life, timedelta) else life
     if not _is_number(seconds) or seconds < 0:
         raise ValueError(f"A time to live must be a timedelta or seconds, finite and at least 0, not {life!r:.40}.")
-    return {EXPIRES_KEY: moment(clock(), "the clock's time") + float(seconds)}
+    return {EXPIRES_KEY: now_by(clock) + float(seconds)}
+
+
+def now_by(clock: Clock | None) -> float:
+    return moment(clock(), "the clock's time") if clock else time.time()
 
 
 def moment(when: object, name: str) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _notes
 from ._budget import Budget
+from ._expiry import now_by
 from ._folds.folded import summary_tokens
 from ._folds.shelf import Desk
 from ._ledger import Ledger, Shape
@@ -25,7 +26,7 @@ class Frame:
     def __init__(self, request: Request, budget: Budget, reserve: int, question: str | None) -> None:
         options, counter, format = request.options, request.counter, request.format
         self.request, self.budget, self._question = request, budget, question
-        self.now = request.now()
+        self.now = now_by(options.get("clock"))
         self.given_system = request.system()
         self.offset = len(self.given_system)
         """The index in the log at which the history starts."""

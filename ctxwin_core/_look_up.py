@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._counter import Counter
+from ._expiry import NEVER, Clock, now_by
 from ._folds.chunks import first_piece
-from ._message import Message
+from ._message import Format, Message, describe
 from ._remember.terms import content_terms
 from ._shorten import reference_to, shortened
 
@@ -33,7 +34,9 @@ class _Page(NamedTuple):
 
 def look_up(messages: Iterable[Message], counter: Counter, cap: int, query: str, ref: str, page: int) -> str:
     ref = ref.strip().lower().removeprefix("ref=")
-    pages = list(_pages(messages, counter, max(20, cap - _LABEL_TOKENS), ref))
+    # The tool's answer would outlive a message that expires.
+    lasting = (message for message in _with_deadlines(messages) if message.expires == NEVER)
+    pages = list(_pages(lasting, counter, max(20, cap - _LABEL_TOKENS), ref))
     if ref and not pages:
         return "Nothing in this conversation has that ref."
     if query.strip():
@@ -45,15 +48,18 @@ def look_up(messages: Iterable[Message], counter: Counter, cap: int, query: str,
     return f"{_HEADING}[page {page} of {len(pages)}]\n{pages[page - 1].text}"
 
 
-def unexpired(messages: Iterable[Message], now: float) -> Iterator[Message]:
-    """A result goes with its call."""
-    lapsed: set[str | None] = set()
+def expired_in(log: Iterable[Any], format: Format, clock: Clock | None) -> list[int]:
+    """The positions that have expired, for a hook whose framework writes a log out as text."""
+    now, described = now_by(clock), (describe(format, message, at) for at, message in enumerate(log))
+    return [at for at, message in enumerate(_with_deadlines(described)) if message.expires <= now]
+
+
+def _with_deadlines(messages: Iterable[Message]) -> Iterator[Message]:
+    """A result expires no later than its call."""
+    of_call: dict[str | None, float] = {}
     for message in messages:
-        if message.expires <= now:
-            lapsed.update(call.id for call in message.calls)
-        else:
-            lapsed.difference_update(call.id for call in message.calls)
-            yield message._replace(bodies=tuple(body for body in message.bodies if body.answers not in lapsed))
+        of_call.update((call.id, message.expires) for call in message.calls)
+        yield message._replace(expires=min(message.expires, of_call.get(message.bodies[0].answers, NEVER)))
 
 
 def _pages(messages: Iterable[Message], counter: Counter, tokens: int, only: str) -> Iterator[_Page]:

@@ -161,6 +161,12 @@ def edited_copy(format: Format, message: Any, edit: Edit) -> Any:
     return format.edit(message, edit)
 
 
+def refuse_marks(fields: Mapping[str, Any], remedy: str) -> None:
+    """A mark in the wrong place would do nothing, and a secret would then never expire."""
+    if PIN_KEY in fields or EXPIRES_KEY in fields:
+        raise ValueError(f"its ctxwin mark is in the wrong place; put it {remedy}")
+
+
 def role_named(name: object) -> Role:
     role = _ROLE_NAMES.get(name.strip().lower()) if isinstance(name, str) else None
     if role is None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from ._message import Body, Edit, Message
 from ._shorten import Shrinker, stub
 from ._steps import Slot
-from ._tidy import tidied
 
 if TYPE_CHECKING:
     from ._ledger import Shape
@@ -18,7 +17,7 @@ REPEATED = "a later result is the same"
 CONDENSED = "compressor"
 CAPPED = "max_message_tokens"
 
-_REFERENCE = "[the same result is given in full by a later tool call, below]"
+_REFERENCE = "[the same result is given again by a later tool call, below]"
 
 
 class Rewrite(NamedTuple):
@@ -64,6 +63,8 @@ def reduced(
         }
 
     if shape.tidies and not is_question:
+        from ._tidy import tidied
+
         take(smaller({at: tidied(body.text) for at, body in compressible(message)}), TIDIED)
     if rewrite and rewrite.texts:
         take(smaller(rewrite.texts), CONDENSED)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from time import time
 from typing import Any
 
 from ._counter import Counter, media_of
-from ._expiry import moment
 from ._message import Format, Message, describe
 from ._options import WindowOptions
 from ._template import count_templated
@@ -31,10 +29,6 @@ class Request:
         if "token_counter" in self.options:
             return "your token_counter"
         return f"the chat template of {self.counter.name}" if self.counts_whole else self.counter.name
-
-    def now(self) -> float:
-        clock = self.options.get("clock")
-        return moment(clock(), "the clock's time") if clock else time()
 
     def system(self) -> list[Message]:
         """The leading system messages."""

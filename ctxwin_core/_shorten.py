@@ -77,7 +77,7 @@ class Shrinker:
 
     def __init__(self, shape: Shape) -> None:
         self._counter, self._keep, self._has_references = shape.counter, shape.keep, shape.references
-        self._is_lossless = shape.lossless
+        self._is_lossless, self._tidies = shape.lossless, shape.tidies
 
     def most_saved(self, messages: Mapping[int, Message]) -> int:
         return sum(size - least for size, least in self._sizes(messages).values())
@@ -117,8 +117,12 @@ class Shrinker:
         return sizes
 
     def _shorten(self, body: Body, limit: int) -> Body:
-        counter = self._counter
-        text_tokens, reference = counter.text(body.text), _reference(body, self._has_references)
+        counter, reference = self._counter, _reference(body, self._has_references)
+        if self._tidies and body.answers is not None:
+            from ._tidy import tidied
+
+            body = body._replace(text=tidied(body.text))
+        text_tokens = counter.text(body.text)
         room = limit - (counter.body(body) - text_tokens)
         if body.media and room >= min(text_tokens, limit // 2):
             text = _shorten(body.text, "", room, self._keep, counter, reference)

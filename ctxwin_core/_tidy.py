@@ -5,21 +5,25 @@ from __future__ import annotations
 import json
 import re
 
+from ._steps import OBSERVATION
+
 _JSON_STRING_OR_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|[ \t\r\n]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FENCED = re.compile(r"(^ {0,3}(`{3,}|~{3,})[^\n]*\n.*?(?:^ {0,3}\2[`~]*[ \t\r]*$|\Z))", re.MULTILINE | re.DOTALL)
 # Code that has no fence shows itself by indenting, tabs, a diff's marks, or lines that assign or end as code does.
-_CODE = re.compile(r"^ +\S|\t|^@@ |^[\w.\[\]]+ *= |[;{}\\]\r?$", re.MULTILINE)
-# Runs of spaces line up the columns of a table, where they also tell which cell is empty.
-_COLUMNS = re.compile(r"\S {3,}[^\s|][^\n]*\n[^\n]*\S {3,}[^\s|]")
-_QUOTED_OR_SPACES = re.compile(r"""(`[^`\n]*`|"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w))| {2,}""")
+_CODE = re.compile(r"^ +\S|\t|<pre|^@@ |^[\w.\[\]]+ *= |[;{}\\]\r?$", re.MULTILINE)
+# Only between words, and the punctuation that ends them, do spaces surely mean nothing.
+_SPACED_LINE = re.compile(r"^(?=[^\n]*  )[^\n]*", re.MULTILINE)
+_NOT_PROSE = re.compile(r"^\d|[^\w ,.;:!?'’，。；：！？、…-]|[,.;:!?][^ ,.!?]|(?<!\w)['’-]|_")
+_SENTENCE_ENDS = tuple(".!?。！？…")
 _LINE_END = re.compile(r"(?<! ) +\r?$|\r$", re.MULTILINE)
 _BLANK_LINES = re.compile(r"\n{3,}")
 
 
 def tidied(text: str) -> str:
-    if text.lstrip()[:1] in ("{", "[") and _is_json(text):
-        return _JSON_STRING_OR_SPACE.sub(_json_part, text)
+    data = text.removeprefix(f"{OBSERVATION} ")
+    if data.lstrip()[:1] in ("{", "[") and _is_json(data):
+        return text[: -len(data)] + _JSON_STRING_OR_SPACE.sub(_json_part, data)
     if not ("  " in text or " \n" in text or "\n\n\n" in text or "\r" in text):
         return text
     parts = _FENCED.split(text)
@@ -49,4 +53,11 @@ def _prose(text: str) -> str:
     if _CODE.search(text):
         return text
     text = _BLANK_LINES.sub("\n\n", _LINE_END.sub("", text))
-    return text if _COLUMNS.search(text) else _QUOTED_OR_SPACES.sub(lambda found: found[1] or " ", text)
+    # Several such lines that are not sentences are a table, whose spaces tell which cell is empty.
+    is_alone = len(_SPACED_LINE.findall(text)) == 1
+
+    def collapsed(line: re.Match[str]) -> str:
+        is_prose = (is_alone or line[0].endswith(_SENTENCE_ENDS)) and not _NOT_PROSE.search(line[0])
+        return re.sub(" +", " ", line[0]) if is_prose else line[0]
+
+    return _SPACED_LINE.sub(collapsed, text)

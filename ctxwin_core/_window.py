@@ -115,11 +115,10 @@ class ContextWindow:
 
         The answer takes at most a sixth of the budget and 2,000 tokens.
         """
-        from ._look_up import look_up, unexpired
+        from ._look_up import look_up
 
         request = Request(self._options, counter := self._counter(), format, messages, None)
-        live = unexpired(request.described(request.log), request.now())
-        return look_up(live, counter, min(self.budget // 6, 2_000), query, ref, page)
+        return look_up(request.described(request.log), counter, min(self.budget // 6, 2_000), query, ref, page)
 
     def forget(self, scope: str | None = None) -> None:
         """Delete all that was derived from a conversation, here and in the store. Running jobs save nothing.

@@ -4,7 +4,7 @@ from ._blocks import content_with_note, edit_content, read_call, read_content, w
 from ._dicts import edited_fields, read_calls
 from ._errors import BadReplyError
 from ._memo import holder_of, ticket_for
-from ._message import Body, Call, Edit, Format, Media, MediaKind, Message, Role, as_text, role_named
+from ._message import Body, Call, Edit, Format, Media, MediaKind, Message, Role, as_text, refuse_marks, role_named
 from ._plan import Hook
 from ._snapshot import ANYTHING, freeze
 from ._vocabulary import missing_extra
@@ -31,6 +31,7 @@ __all__ = [
     "read_call",
     "read_calls",
     "read_content",
+    "refuse_marks",
     "role_named",
     "ticket_for",
     "with_side_fields",

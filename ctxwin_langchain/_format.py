@@ -30,6 +30,7 @@ from ctxwin_core.formats import (
     read_call,
     read_calls,
     read_content,
+    refuse_marks,
     role_named,
     with_side_fields,
 )
@@ -53,6 +54,7 @@ class LangChainFormat:
     def describe(self, message: Any) -> Message:
         fields = vars(native := _as_message(message))
         role = role_named(_role_of(type(native)) or fields.get("role") or native.type)
+        refuse_marks(native.__pydantic_extra__ or {}, "in additional_kwargs")
         extra = fields["additional_kwargs"]
         name = fields["name"] or extra.get("name") or ""
         if role != "assistant":
@@ -69,7 +71,7 @@ class LangChainFormat:
         return with_side_fields(described._replace(sealed=described.sealed + signatures), extra)
 
     def plain(self, message: Any) -> tuple[Role, str] | None:
-        if (role := _SPEAKERS.get(type(message))) is None:
+        if (role := _SPEAKERS.get(type(message))) is None or message.__pydantic_extra__:
             return None
         fields = message.__dict__
         extra, text = fields["additional_kwargs"], fields["content"]

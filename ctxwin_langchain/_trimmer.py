@@ -11,7 +11,7 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import RunnableConfig, RunnableSerializable
 from langchain_core.runnables.config import ensure_config, get_callback_manager_for_config
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import ConfigDict, create_model
+from pydantic import create_model
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
@@ -41,9 +41,11 @@ class ContextTrimmer(_WithOptions):
         options: See `ctxwin_core.WindowOptions`.
     """
 
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
-    window: ContextWindow
+    # A config's JSON schema has no way to state its class.
+    if TYPE_CHECKING:
+        window: ContextWindow
+    else:
+        window: Any
     tools: list[dict[str, Any]]
 
     def __init__(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from llama_index.core.agent.utils import messages_to_xml_format
 from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.base.llms.types import ChatMessage, MessageRole
 from llama_index.core.memory import ChatMemoryBuffer
@@ -12,7 +13,7 @@ from llama_index.core.workflow import Context
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, WindowOptions
-from ctxwin_core.agents import BETA, TOOL_DESCRIPTION, TOOL_NAME, with_drop_block
+from ctxwin_core.agents import BETA, TOOL_DESCRIPTION, TOOL_NAME, expired_in, with_drop_block
 
 from ._format import CHAT_MESSAGES
 from ._memory import ContextWindowMemory
@@ -22,6 +23,7 @@ Agent = TypeVar("Agent", bound=BaseWorkflowAgent | AgentWorkflow)
 
 _LIMITS = ("max_tokens", "context_window", "reserve_output", "window_share")
 _memory: ContextVar[Any] = ContextVar("ctxwin_agent_memory", default=None)
+_expired: ContextVar[Sequence[str]] = ContextVar("ctxwin_expired_transcript", default=())
 
 
 def with_context_window(
@@ -52,7 +54,9 @@ class _Hook:
         for method in ("achat", "astream_chat"):
             vars(agent.llm)[method] = self._fitting(method, "messages")
             vars(agent.llm)[f"{method}_with_tools"] = self._fitting(f"{method}_with_tools", "chat_history")
-        vars(agent)["take_step"] = self._step
+        vars(agent.llm)["acomplete"] = self._complete
+        self._finalize = agent.finalize
+        vars(agent).update(take_step=self._step, finalize=self._finish)
         if options.get("history_tool"):
             tool = FunctionTool.from_defaults(async_fn=self._read, name=TOOL_NAME, description=TOOL_DESCRIPTION)
             agent.tools = [*(agent.tools or ()), tool]
@@ -86,6 +90,18 @@ class _Hook:
         finally:
             _memory.reset(token)
 
+    async def _finish(self, ctx: Context, output: Any, memory: Any) -> Any:
+        """For `output_cls`, the framework next writes its memory out as one text, in which no mark can be seen."""
+        output, log = await self._finalize(ctx, output, memory), await memory.aget_all()
+        expired = expired_in(log, CHAT_MESSAGES, self._window(memory).options.get("clock"))
+        _expired.set([_in_transcript(log[position]) for position in expired])
+        return output
+
+    async def _complete(self, prompt: str, *positional: Any, **named: Any) -> Any:
+        """Only `output_cls` calls this, on an LLM that is not a chat model."""
+        fitted = await self._window(None).afit(_unexpired([ChatMessage(prompt)]), format=CHAT_MESSAGES)
+        return await self._llm.acomplete(fitted.messages[0].content, *positional, **named)
+
     async def _with_full_log(self, llm_input: list[ChatMessage], memory: Any) -> list[ChatMessage]:
         """The input with the whole log in place of the memory's view. Other memories add to theirs, so it stays."""
         if not isinstance(memory, ChatMemoryBuffer) or not (log := await memory.aget_all()):
@@ -109,7 +125,7 @@ class _Hook:
                 for tool in tools
             ]
             fitted = await self._window(_memory.get()).afit(
-                named.get(argument) or [], tools=schemas, format=CHAT_MESSAGES
+                _unexpired(named.get(argument) or []), tools=schemas, format=CHAT_MESSAGES
             )
             if fitted.needs_drop_block and self._is_anthropic:
                 named |= {
@@ -131,3 +147,19 @@ class _Hook:
                 ChatMessage(step.get_content(), role="assistant") for step in (await ctx.store.get(key, []))[:-1]
             ]
         return self._window(memory).look_up(log, query=query, ref=ref, page=page, format=CHAT_MESSAGES)
+
+
+def _in_transcript(message: ChatMessage) -> str:
+    transcript = messages_to_xml_format([message])[-1].content or ""
+    return transcript.partition("\n")[2].rpartition("</current_conversation>")[0]
+
+
+def _unexpired(messages: list[ChatMessage]) -> list[ChatMessage]:
+    for expired in _expired.get():
+        messages = [
+            ChatMessage(text.replace(expired, ""), role=message.role)
+            if expired in (text := message.content or "")
+            else message
+            for message in messages
+        ]
+    return messages

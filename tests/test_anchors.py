@@ -195,3 +195,17 @@ def test_anchors_follow_max_turns_and_single_turn_mode_sends_none():
 )
 def test_a_huge_odd_message_is_read_without_trouble(piece):
     assert anchors(*said(piece * 100_000, "I'm vegan."))[-1] == "I'm vegan."
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "I'm allergic to\npeanuts.",
+        "I'm allergic to peanuts,\r\nbut only raw ones.",
+        "For the record I am badly allergic to nearly every kind of tree\nnut except almonds.",
+        "我对花生过敏，\n不过花生油可以吃。",
+    ],
+)
+def test_a_sentence_that_wraps_is_kept_whole(said):
+    fitted = ContextWindow(max_tokens=1000).fit([user(said), *chat(60)[1:], user()])
+    assert [quote.text for quote in fitted.report.quotes if quote.kind == "anchor"] == [said]

@@ -33,7 +33,8 @@ def test_only_white_space_goes_from_prose(said):
     [
         ('{"a": 1.10, "a": 1e400, "b": "\\u5317  x"}', '{"a":1.10,"a":1e400,"b":"北  x"}'),
         ("One.   Two.  \r\n\r\n\r\n\r\nThree.", "One. Two.\n\nThree."),
-        ("Type  `a  b` or \"c  d\",  not 'e  f'.", "Type `a  b` or \"c  d\", not 'e  f'."),
+        ("It's   fine,  really.\n好的，  谢谢。", "It's fine, really.\n好的， 谢谢。"),
+        ('Observation: {"a": [1, 2]}', 'Observation: {"a":[1,2]}'),
         (
             "See  this:\n```py\nx  =  1  \n\n\n\ny\n```\nand  that.",
             "See this:\n```py\nx  =  1  \n\n\n\ny\n```\nand that.",
@@ -55,6 +56,14 @@ def test_what_carries_no_meaning_goes(said, sent):
         "````\n```\na  b\n```\n````",
         "```\nnever  closed",
         "[not  json;\n",
+        "Type `a  b` or \"c  d\", not 'e  f'.",
+        "密码是“a   b”。",
+        "1:services:\n2:  web:",
+        "a.py:2:    total",
+        "name  debit  credit\nrent         500",
+        "sed s/    /x/g",
+        "expected [a  b] got [a b].",
+        "M  b.py",
     ],
 )
 def test_code_and_tables_are_left_alone(code):

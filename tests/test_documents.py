@@ -62,20 +62,27 @@ def test_a_passage_that_does_not_fit_gives_way_unless_it_is_the_best():
     [
         (POLICY, True),
         (POLICY.upper(), True),
-        (POLICY.replace("any", "every"), True),
+        (POLICY.replace("the ", "").replace(",", ""), True),
+        (f"{POLICY} (copy)", True),
+        (f"{POLICY} Not true.", False),
+        (POLICY.replace("unopened", "opened"), False),
+        (POLICY.replace("within", "after"), False),
+        (POLICY.replace("30", "-30"), False),
+        (POLICY.replace("receipt", "x").replace("seal", "receipt").replace(" x ", " seal "), False),
         (POLICY.replace("30", "60"), False),
         (POLICY.replace("may", "may not"), False),
         (POLICY.replace("Alice", "Bob"), False),
     ],
 )
-def test_a_near_duplicate_goes_unless_a_number_a_negation_or_a_name_differs(other, is_repeat):
+def test_a_near_duplicate_goes_unless_a_word_differs(other, is_repeat):
     assert kept([POLICY, other]) == ([0] if is_repeat else [0, 1])
     assert kept([POLICY, other], lossless=True) == ([0] if other == POLICY else [0, 1])
 
 
 def test_chinese_and_terse_passages():
     said = "未拆封的商品可以在收货后七天内退货，退款将按照原来的支付方式退回，请保留收据并确保封条完好。"
-    assert kept([said, said.replace("，", ","), said.replace("七", "十"), "No.", "++"]) == [0, 3, 4, 2]
+    assert kept([said, said.replace("，", ","), said.replace("天", "周"), "No.", "++"]) == [0, 3, 4, 2]
+    assert kept(["5 MB", "5 Mb"]) == kept(["Ann pays Bo", "Bo pays Ann"]) == [0, 1]
 
 
 def test_an_embedder_finds_a_paraphrase(minilm):
@@ -89,6 +96,7 @@ def test_an_embedder_finds_a_paraphrase(minilm):
         "To delete your account, open the settings page and choose the privacy tab.",
     ]
     assert kept(texts) == [0, 2, 1]
+    assert kept([POLICY, POLICY.replace("unopened", "opened")], embedder=minilm) == [0, 1]
     compressor = ContextDocumentCompressor(max_tokens=500, embedder=MiniLM())
     documents = list(map(Document, texts))
     assert asyncio.run(compressor.acompress_documents(documents, "q")) == [documents[0], documents[2]]
@@ -110,6 +118,15 @@ def test_llamaindex_counts_the_metadata_that_the_llm_sees():
     (short,) = asyncio.run(postprocessor.apostprocess_nodes([NodeWithScore(node=node, score=0.5)]))
     assert 80 < count(short.get_content(MetadataMode.LLM)) <= 100
     assert (short.node_id, short.score, node.text) == (node.node_id, 0.5, words(500))
+
+
+def test_one_text_from_two_sources_is_a_repeat_unless_the_question_tells_them_apart():
+    nodes = [
+        NodeWithScore(node=TextNode(text="Two years.", metadata={"item": item})) for item in ("pan", "toaster")
+    ]
+    postprocess = ContextNodePostprocessor(max_tokens=100).postprocess_nodes
+    assert postprocess(nodes, query_str="How long is the warranty?") == nodes[:1]
+    assert postprocess(nodes, query_str="And for the toaster?") == nodes
 
 
 def test_a_query_engine_sends_only_what_was_chosen():

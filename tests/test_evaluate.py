@@ -63,7 +63,8 @@ def test_with_no_model_a_comparison_says_what_reached_the_prompt():
 
 def test_neither_the_question_nor_part_of_a_number_is_evidence():
     questions = [{"question": "Was it Rome?", "answer": "Rome"}, {"question": "When?", "answer": 12}]
-    asked = {"messages": [user("It was in 2012."), assistant()], "questions": questions}
+    questions += [{"question": "?", "answer": answer} for answer in ("5", "3.5", "C#")]
+    asked = {"messages": [user("It was -3.5 in 2012, in C++."), assistant()], "questions": questions}
     assert [row["found"] for row in compare([asked], WINDOW).summary] == [0, 0]
 
 
@@ -78,6 +79,12 @@ def test_answers_stand_side_by_side_and_a_refusal_loses_nothing():
     assert [(row["correct"], row["errors"]) for row in table.summary] == [(0, 2), (1, 0), (0, 0), (0, 2)]
     assert [row["answer"] for row in table.to_records()[:4]] == [None, "No PEANUTS!", "Anything.", None]
     assert "RuntimeError: too long" in table._repr_html_()
+
+
+def test_no_window_sends_an_expired_message():
+    asked = {"messages": [{**user("Code 4821"), "ctxwin_expires": 1}, assistant()], "questions": ["Code?"]}
+    table = compare([asked], {"function": list, "method": WINDOW.fit}, model=repr)
+    assert all("4821" not in row["answer"] for row in table.to_records())
 
 
 def test_only_a_long_run_shows_a_progress_bar(capsys, monkeypatch):
@@ -97,6 +104,8 @@ def test_only_a_long_run_shows_a_progress_bar(capsys, monkeypatch):
         (lambda: compare([ASKED], {"a": 4000}), "'a' is int"),
         (lambda: compare([ASKED], WINDOW, model=lambda messages: messages), "must return text"),
         (lambda: compare([{**ASKED, "messages": []}], WINDOW), "has no message 2"),
+        (lambda: compare([{**ASKED, "questions": [{"question": "?", "answers": 1}]}], WINDOW), 'no "answer"'),
+        (lambda: replay(LOG, {"tiny": ContextWindow(max_tokens=5)}), "window 'tiny', at message 1"),
         (lambda: replay([system()], WINDOW), "nothing to replay"),
     ],
 )

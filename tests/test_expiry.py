@@ -1,10 +1,16 @@
+import asyncio
 import time
 from datetime import datetime, timedelta, timezone
 
 import pytest
 from chats import DIALECTS, Summarizer, assistant, calls, chat, result, system, text, user, words
+from langchain_core.messages import HumanMessage
+from llama_index.core.agent.workflow import ReActAgent
+from llama_index.core.llms import CompletionResponse, LLMMetadata, MockLLM
+from pydantic import BaseModel
 
 from ctxwin_core import PIN, ContextWindow, MessageError, expires_in
+from ctxwin_llamaindex import with_context_window
 
 UNTIL_100 = expires_in(100, clock=lambda: 0)
 SECRET = "My door code is 4821."
@@ -60,12 +66,12 @@ def test_nothing_stays_of_blocks_media_or_reasoning():
     assert fitted.tokens == at(100).count(fitted.messages)
 
 
-def test_it_is_remembered_and_looked_up_only_while_it_lives():
+def test_it_is_remembered_only_while_it_lives_and_is_never_copied_by_the_history_tool():
     log = [fleeting(user(SECRET)), fleeting(calls("a")), result("a", '{"door": 4821}'), assistant(), *chat(60)]
     for now, times in ((99, {0, 2}), (100, set()), (99, {0, 2})):
         quotes = at(now).fit([*log, user("What is my door code?")]).report.quotes
         assert {quote.position for quote in quotes if "4821" in quote.text} == times
-        assert at(now).look_up(log, query="door").count("4821") == len(times)
+        assert "4821" not in at(now).look_up(log, query="door")
 
 
 def test_no_model_is_ever_given_it():
@@ -103,3 +109,43 @@ def test_a_deadline_that_cannot_be_read_is_refused(when):
 def test_a_time_to_live_must_be_a_duration(life):
     with pytest.raises(ValueError, match="time to live"):
         expires_in(life)
+
+
+@pytest.mark.parametrize("mark", [UNTIL_100, PIN])
+def test_a_mark_in_a_place_where_it_would_do_nothing_is_refused(mark):
+    for message, dialect in (
+        ({**user(), "additional_kwargs": dict(mark)}, "dicts"),
+        (user([{"type": "text", "text": "Hi", **mark}]), "dicts"),
+        (HumanMessage("Hi", **mark), "langchain"),
+    ):
+        log = [message, *DIALECTS[dialect].natives(chat(9))]
+        with pytest.raises(MessageError, match="Message 0 is malformed: its ctxwin mark"):
+            at(0).fit(log, format=DIALECTS[dialect].format)
+
+
+@pytest.mark.parametrize("is_chat_model", [True, False])
+def test_the_structured_output_of_a_llamaindex_agent_is_fitted_and_has_no_expired_text(is_chat_model):
+    prompts, replies = [], iter(["Thought: ok\nAnswer: ok", '{"text": "ok"}'])
+
+    class Answer(BaseModel):
+        text: str
+
+    class Model(MockLLM):
+        @property
+        def metadata(self):
+            return LLMMetadata(context_window=9000, is_chat_model=is_chat_model)
+
+        def complete(self, prompt, formatted=False, **kwargs):
+            prompts.append(prompt)
+            return CompletionResponse(text=next(replies))
+
+    agent = with_context_window(
+        ReActAgent(llm=Model(), tools=[], output_cls=Answer, streaming=False), max_tokens=1500
+    )
+
+    async def run():
+        history = DIALECTS["llamaindex"].natives([fleeting(user(SECRET)), assistant(), *chat(60)])
+        return await agent.run("Go.", chat_history=history)
+
+    assert asyncio.run(run()).structured_response == {"text": "ok"}
+    assert "4821" not in "".join(prompts) and max(map(at(0).count, prompts)) <= 1500

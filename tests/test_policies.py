@@ -33,6 +33,7 @@ def test_an_option_or_the_whole_window_of_a_trimmer_can_be_configured():
     assert fitted_by(chain, anchors=True) == (900, True)
     assert fitted_by(chain, window=SMALL) == (300, True)
     assert {spec.id: spec.default for spec in chain.config_specs}["max_tokens"] == 900
+    assert "window" in str(chain.config_schema().model_json_schema())
     with pytest.raises(ValueError, match="max_tokens must be at least 1"):
         fitted_by(chain, max_tokens=0)
 

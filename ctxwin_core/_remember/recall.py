@@ -24,7 +24,7 @@ _TOKENS_A_SEED = 36
 _LEAST_SEEDS, _MOST_SEEDS = 32, 160
 _REMARK_SEEDS = 2
 _MOST_RERANKED = 96
-_FEW_WORDS = 8
+_FEW_CHARACTERS = 40
 
 
 class Recall:
@@ -74,7 +74,7 @@ class Recall:
             text = uncut(text, ledger.words[position]) if shape.lossless else text
             speaker, order = speaker_at(ledger, position), ledger.words[position].find(text)
         gist = gist_of(text, is_exact=shape.lossless)
-        says_nothing = len(gist.words) < _FEW_WORDS and not content_terms(text)
+        says_nothing = len(text) < _FEW_CHARACTERS and not content_terms(text)
         # A tool's values are quoted under labels of our making.
         is_useless = says_nothing or (is_values and shape.lossless)
         return quoted(shape, position, order, "recall", speaker, text), None if is_useless else gist

@@ -5,15 +5,22 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from .._errors import BadReplyError
 from .._plan import Invocation, Plan
-from .terms import STOP_WORDS, indexable
+from .terms import STOP_WORDS, content_terms
 
-_LEAST_DIFFERENCE = 0.12
+_MOST_ADDED = 0.12
+_KEY_CHARACTERS = 12
+_MOST_SWAPPED = 2
+# Not the stop words, among which are "before" and "after", or "may" and "must".
+_FILLERS = frozenset("a an the very really just also please".split())
+_PUNCTUATION = re.compile(r"[.,;:!?'\"’“”，。；：！？、*_](?!\d)")
 _FIGURE_OR_NEGATION = re.compile(
-    r"\d+|(?i:n['’]t\b|\b(?:no|not|never|cannot)\b)|[不没别无未零一二两三四五六七八九十百千万]"
+    r"[-+$€£¥<>=]? ?\d+(?: ?[A-Za-z%]{1,2}\b)?|(?i:n['’]t\b|\b(?:no|not|never|cannot|false|untrue|two|three|four"
+    r"|five|six|seven|eight|nine|ten)\b)|[不没别无未非零一二两三四五六七八九十百千万]"
 )
 _CAPITALIZED = re.compile(r"\b[A-Z][\w-]+")
 _STEM = 4
@@ -30,35 +37,47 @@ def reranked(reranker: Any, query: str, ranked: Sequence[int], texts: Sequence[s
 
 class Gist(NamedTuple):
     text: str
-    words: frozenset[str]
-    keys: tuple[str, ...]
-    """Its first and last words in sorted order, one of which a near-duplicate shares."""
+    words: str
+    """In order, less case, punctuation and fillers."""
 
 
 def gist_of(text: str, *, is_exact: bool = False) -> Gist:
     """With `is_exact`, only the same text is a repeat."""
-    words = frozenset(indexable(text).lower().replace(",", " ").replace(".", " ").replace("!", " ").split())
-    words = frozenset([text]) if is_exact or not words else words
-    return Gist(text, words, (min(words), max(words)))
+    if is_exact:
+        return Gist(text, f"<{text}>")
+    words = filterfalse(_FILLERS.__contains__, _PUNCTUATION.sub(" ", text.casefold()).split())
+    return Gist(text, " ".join(words) or text)
 
 
 class Repeats(dict[str, list[Gist]]):
     def is_new(self, gist: Gist) -> bool:
-        """False if it has nearly the words of one before, and agrees with it."""
-        words, most = gist.words, len(gist.words) * _LEAST_DIFFERENCE
-        for key in gist.keys:
+        """False if it is one before, give or take a little at one end. A single changed word can be the point."""
+        words = gist.words
+        keys = (words[:_KEY_CHARACTERS], words[-_KEY_CHARACTERS:])
+        for key in keys:
             for other in self.get(key, ()):
-                is_near = abs(len(other.words) - len(words)) <= most and len(words ^ other.words) <= most
+                short, long = sorted((words, other.words), key=len)
+                is_near = len(long) - len(short) <= _MOST_ADDED * len(long) and _is_end_of(short, long)
                 if is_near and agree(gist.text, other.text):
                     return False
-        for key in gist.keys:
+        for key in keys:
             self.setdefault(key, []).append(gist)
         return True
 
 
+def _is_end_of(short: str, long: str) -> bool:
+    return f"{long} ".startswith(f"{short} ") or long.endswith(f" {short}")
+
+
+def is_paraphrase(one: str, other: str) -> bool:
+    """Of two texts that an embedder finds alike, as it also does those where only "safe" became "unsafe"."""
+    terms, others = set(content_terms(one)), set(content_terms(other))
+    return len(terms ^ others) > _MOST_SWAPPED and agree(one, other)
+
+
 def agree(one: str, other: str) -> bool:
     """Texts that are alike still say different things if a number, a negation or a name differs."""
-    if _FIGURE_OR_NEGATION.findall(one.lower()) != _FIGURE_OR_NEGATION.findall(other.lower()):
+    if _FIGURE_OR_NEGATION.findall(one) != _FIGURE_OR_NEGATION.findall(other):
         return False
     return _has_names_of(one.lower(), other) and _has_names_of(other.lower(), one)
 

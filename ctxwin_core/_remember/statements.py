@@ -48,6 +48,12 @@ _ASKS_ABOUT_WHAT_FOLLOWS = re.compile(
     r"|[请帮我]{0,3}(?:翻译|总结|润色|校对)(?:一下)?(?:下面|以下|这).{0,12}\n"
 )
 _LIST = re.compile(r"(?m)^[^\n\0]{1,200}[:：](?:[ \r]*\n{1,2}(?:[-*•]|\d{1,2}[.、)])[^\n\0]{1,120}){1,12}$")
+_MAY_BE_PASTED = re.compile(r"```|~~~|^(?:>|    |\t)", re.MULTILINE)
+# The line ends on a comma or on a word that ends no sentence, or is long and goes on in lower case.
+_WRAP = re.compile(
+    r"(?=\r?\n[^\W\d])(?:(?<=[，、,])|(?<= a)|(?<= (?:to|of|my|an|or))|(?<= (?:the|and|but|our))"
+    r"|(?<= (?:with|from|than))|(?<=[^\n]{50}\w)(?=\s+[a-z]))\r?\n"
+)
 _QUALIFIES = re.compile(
     r"(?i)(?:except|but|unless|especially|only|apart|not|just kidding|jk|kidding)\b|除了|但|不过|尤其|开玩笑"
 )
@@ -87,7 +93,10 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
     found: list[Statement] = []
     if strong_only and not _has_strong_cue(text):
         return found
-    for offset, line in _own_lines(text):
+    # A break that only wraps a sentence is read as a space, which keeps the offsets.
+    is_wrapped = "\n" in text and len(text) <= _LONGEST_TYPED and not _MAY_BE_PASTED.search(text)
+    unwrapped = _WRAP.sub(lambda wrap: " " * len(wrap[0]), text) if is_wrapped else text
+    for offset, line in _own_lines(unwrapped):
         if "\n" in line:
             # A heading with its list. Quoted apart, the heading would say nothing and one item would seem all.
             score, revises, subject, terms = judge(line.partition("\n")[0].strip())
@@ -112,6 +121,8 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
                 candidates.append((offset + start, sentence, verdict))
         for start, sentence, (score, revises, subject, terms) in candidates:
             if score + bonus >= LEAST_SCORE or revises:
+                if is_wrapped and (at := unwrapped.find(sentence, start)) >= 0:
+                    sentence = text[at : at + len(sentence)]
                 found.append(Statement(position, start, sentence, score + bonus, revises, subject, terms))
     return [] if found and _is_fiction(text.lower()) else found
 

@@ -17,10 +17,10 @@ from .._plan import Invocation, Plan, run
 from .._remember.passages import sentence_spans
 from .._remember.terms import UNSPACED
 from .._request import listed
-from ._policies import Policies, Policy, with_progress
+from ._policies import Policies, Policy, dicts_in, with_progress
 from ._table import Record, Table
 
-_WORD = re.compile(rf"[{UNSPACED}]|\d+|[^\W\d_{UNSPACED}]+")
+_WORD = re.compile(rf"[{UNSPACED}]|(?:(?<!\w)-)?\d+(?:\.\d+)*|[^\W\d_{UNSPACED}]+[#+]*")
 
 
 class _Case(NamedTuple):
@@ -76,11 +76,15 @@ def _cases(conversations: Any) -> Iterator[_Case]:
     for number, chat in enumerate(given):
         if not isinstance(chat, Mapping) or not {"messages", "questions"} <= chat.keys():
             raise ValueError(f'Conversation {number} must be a dict with "messages" and "questions".')
-        history = listed(chat["messages"], "messages")
+        history = dicts_in(chat["messages"])
         for asked in listed(chat["questions"], "questions"):
             asked = {"question": asked} if isinstance(asked, str) else asked
             if not isinstance(asked, Mapping) or not isinstance(asked.get("question"), str):
                 raise ValueError(f'A question of conversation {number} has no "question" text.')
+            if len(asked) > 1 and asked.keys().isdisjoint(("answer", "evidence")):
+                raise ValueError(
+                    f'A question of conversation {number} has {list(asked)}: no "answer" or "evidence".'
+                )
             answers, facts = list(map(str, _several(asked.get("answer")))), []
             for fact in _several(asked.get("evidence")) or answers:
                 if isinstance(fact, int) and not 0 <= fact < len(history):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +10,7 @@ from tqdm import tqdm
 
 from .._dicts import DICTS
 from .._message import describe
+from .._request import listed
 from .._window import ContextWindow
 
 T = TypeVar("T")
@@ -36,7 +38,9 @@ class Policies:
         self.named: dict[str, Policy] = {FULL: list, **named} if full else named
         self._tools = tools
         windows = (policy for policy in named.values() if isinstance(policy, ContextWindow))
-        self._counter = next(windows, ContextWindow(max_tokens=1))._counter()
+        first = next(windows, ContextWindow(max_tokens=1))
+        self._counter = first._counter()
+        self._whole = ContextWindow(max_tokens=sys.maxsize, clock=first.options.get("clock"))
         self.overhead = self._counter.overhead(tools or ())
 
     def send(self, name: str, log: Sequence[Any], scope: str) -> Sent:
@@ -45,10 +49,19 @@ class Policies:
             trial = ContextWindow(policy, memo=None, background=None, on_fit=None)
             fitted = trial.fit(log, tools=self._tools, scope=scope)
             return Sent(fitted.messages, fitted.stable)
-        return Sent(messages := list(policy(list(log))), len(messages))
+        # No other function knows what has expired. This fit is cached, so it costs little.
+        sent = policy(self._whole.fit(log).messages)
+        return Sent(messages := list(getattr(sent, "messages", sent)), len(messages))
 
     def size(self, message: Any, index: int) -> int:
         return self._counter.message(describe(DICTS, message, index))
+
+
+def dicts_in(messages: Any) -> list[Any]:
+    log = listed(messages, "messages")
+    if log and hasattr(log[0], "additional_kwargs"):
+        raise TypeError("Expected OpenAI-format dicts. For LangChain's messages, call convert_to_openai_messages.")
+    return log
 
 
 def with_progress(steps: Iterable[T], total: int, unit: str, is_wanted: bool) -> Iterable[T]:

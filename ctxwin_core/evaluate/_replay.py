@@ -10,10 +10,10 @@ from typing import Any
 from uuid import uuid4
 
 from .._dicts import DICTS
+from .._errors import BudgetError
 from .._message import describe
-from .._request import listed
 from .._vocabulary import missing_extra
-from ._policies import FULL, Policies, Policy, Sent, with_progress
+from ._policies import FULL, Policies, Policy, Sent, dicts_in, with_progress
 from ._table import Record, Table
 
 
@@ -57,18 +57,23 @@ def replay(
     """
     if not 0 <= cached_price <= 1:
         raise ValueError(f"cached_price is a share of the full price, from 0 to 1, not {cached_price}.")
-    log, policies, scope = listed(messages, "messages"), Policies(windows, tools, full=True), uuid4().hex
+    log, policies, scope = dicts_in(messages), Policies(windows, tools, full=True), uuid4().hex
     roles = [describe(DICTS, message, at).role for at, message in enumerate(log)]
     asked = enumerate(pairwise([*roles, "assistant"]), 1)
     ends = [end for end, (last, then) in asked if then == "assistant" and last not in ("assistant", "system")]
     if not ends:
         raise ValueError("There is nothing to replay: the log has no user message or tool result.")
     meters = {name: _Meter(policies, cached_price) for name in policies.named}
-    records = [
-        {"window": name, "position": end - 1, **meter.add(policies.send(name, log[:end], scope))}
-        for end in with_progress(ends, len(ends), "request", progress)
-        for name, meter in meters.items()
-    ]
+    records = []
+    for end in with_progress(ends, len(ends), "request", progress):
+        for name, meter in meters.items():
+            try:
+                records.append(
+                    {"window": name, "position": end - 1, **meter.add(policies.send(name, log[:end], scope))}
+                )
+            except BudgetError as error:
+                advice = f"{error.advice} This was window {name!r}, at message {end - 1}."
+                raise BudgetError(error.needed, error.budget, error.parts, advice) from None
     summary = []
     for name, meter in meters.items():
         rows = [row for row in records if row["window"] == name]
