@@ -4,6 +4,7 @@ import itertools
 import time
 
 from generated import turns
+from tables import milliseconds, show
 
 from ctxwin_core import ContextWindow
 
@@ -30,9 +31,6 @@ def slowest_turn(background):
     return max(times), backlog
 
 
-if __name__ == "__main__":
-    ContextWindow(max_tokens=1000).count("Load the vocabulary.")
-    (off, _), (on, backlog) = slowest_turn(False), slowest_turn(True)
-    print(
-        f"Slowest turn: {off * 1e3:.0f} ms off, {on * 1e3:.1f} ms on ({on / off:.2%}). Largest backlog: {backlog}."
-    )
+def background():
+    rows = ((on, milliseconds(slowest), backlog) for on in (False, True) for slowest, backlog in [slowest_turn(on)])
+    show("A summarizer that takes 2 s", ["`background`", "Slowest turn, ms", "Largest backlog"], rows)

@@ -1,5 +1,6 @@
 """Seeded conversations that need no download. No text repeats, so no cache can flatter a result."""
 
+import itertools
 import json
 import pydoc_data.topics
 import random
@@ -8,6 +9,7 @@ import re
 # Python's own manual is English prose that every machine has.
 _ENGLISH = re.findall(r"[A-Za-z]+[,.]?", " ".join(pydoc_data.topics.topics.values()))
 _CHINESE = "我们 明天 北京 酒店 预订 价格 地址 电话 附近 餐馆 推荐 景点 门票 可以 需要 喜欢 的 了 在 ， 。"
+_seeds = itertools.count()
 
 
 def _english(rng: random.Random, size: int) -> str:
@@ -31,3 +33,11 @@ def turns(kind: str, seed: object):
             turn.append({"role": "assistant", "content": None, "tool_calls": [call]})
             turn.append({"role": "tool", "tool_call_id": key, "content": json.dumps(rows)})
         yield [*turn, {"role": "assistant", "content": say(rng, rng.randint(15, 60))}]
+
+
+def conversation(kind: str, size: int, later: int):
+    """About `size` messages, and the `later` turns that follow them. Each call gives another conversation."""
+    source, log = turns(kind, next(_seeds)), []
+    while len(log) < size:
+        log += next(source)
+    return log, list(itertools.islice(source, later))

@@ -75,7 +75,8 @@ class Derived(Protocol):
     @property
     def bytes_held(self) -> int: ...
 
-    def truncate(self, length: int) -> None: ...
+    def truncate(self, ledger: Ledger, length: int) -> None:
+        """Called while the ledger still has what goes."""
 
 
 class Entry(NamedTuple):
@@ -320,6 +321,8 @@ class Ledger:
         self.by_user.append(slot.mark in (TURN, ASIDE))
 
     def _truncate(self, length: int) -> None:
+        if self.derived:
+            self.derived.truncate(self, length)
         for column in (
             self.marks,
             self.roles,
@@ -338,8 +341,6 @@ class Ledger:
         self.old_notes = {at: notes for at, notes in self.old_notes.items() if at < length}
         while self.deadlines and next(reversed(self.deadlines)) >= length:
             self.deadlines.popitem()
-        if self.derived:
-            self.derived.truncate(length)
 
 
 def _bytes_held(message: Message) -> int:

@@ -78,7 +78,8 @@ class _WordCounts(dict[str, int]):
     def __missing__(self, word: str) -> int:
         if not word or word[-1].isspace():
             return _NO_SEAM
-        tokens = len(self._encode(self._lead + word))
+        # Always a copy: encoding leaves a UTF-8 twin on a string, for as long as that lives.
+        tokens = len(self._encode("".join((self._lead, word))))
         if len(word) <= _LONGEST_WORD:
             if len(self) >= _MOST_WORDS:
                 self.clear()

@@ -8,7 +8,6 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ._plan import in_thread
@@ -46,7 +45,7 @@ def tiktoken_encoding(name: str) -> Any:
 
     if folder := _bundled_folder(name):
         before = os.environ.get(_CACHE_VARIABLE)
-        os.environ[_CACHE_VARIABLE] = str(folder)
+        os.environ[_CACHE_VARIABLE] = folder
         try:
             return tiktoken.get_encoding(name)
         finally:
@@ -78,11 +77,11 @@ def missing_extra(user: str, extra: str) -> ImportError:
     return ImportError(f'{user} needs the "{extra}" extra. In a clone of ctxwin: pip install ".[{extra}]"')
 
 
-def _bundled_folder(name: str) -> Path | None:
+def _bundled_folder(name: str) -> str | None:
     spec = importlib.util.find_spec("llama_index")
     roots = (spec.submodule_search_locations if spec else None) or ()
-    folders = (Path(root, "core", "_static", "tiktoken_cache") for root in roots)
-    return next((folder for folder in folders if (folder / _CACHE_FILES[name]).is_file()), None)
+    folders = (os.path.join(root, "core", "_static", "tiktoken_cache") for root in roots)
+    return next((folder for folder in folders if os.path.isfile(os.path.join(folder, _CACHE_FILES[name]))), None)
 
 
 def _within(seconds: float, load: Callable[[], T], name: str, remedy: str) -> T | None:

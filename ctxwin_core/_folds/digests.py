@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from hashlib import blake2b
-
 from .._ledger import Ledger
 
 SHORT = 12
@@ -11,6 +9,8 @@ SHORT = 12
 
 
 def digest_of(*parts: object) -> str:
+    from hashlib import blake2b
+
     return blake2b("\0".join(map(str, parts)).encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 

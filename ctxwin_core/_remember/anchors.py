@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from .._ledger import Ledger
 from .._notes import SUMMARY
@@ -43,10 +45,9 @@ class Anchors:
         self._best = sorted(standing, key=_worth, reverse=True)[:_MOST_WEIGHED]
         self._found: dict[Statement, list[Statement]] = {}
         self._to_passages: dict[tuple[int, str], list[Quoted]] = {}
-        self._by_key: dict[str, list[Statement]] = {}
-        for found in self._all:
-            for key in (*found.terms, f"={found.subject}") if found.subject else found.terms:
-                self._by_key.setdefault(key, []).append(found)
+        keys = [f" {found.terms} ={found.subject} " for found in self._all]
+        self._keys, self._key_ends = "".join(keys), array("q", accumulate(map(len, keys)))
+        self._uses: dict[str, list[int]] = {}
 
     def bundles(self) -> Iterator[Bundle]:
         for statement in self._best:
@@ -81,14 +82,23 @@ class Anchors:
             for later in nearby
             if later.revises == RETRACTS or (later.revises and later.position == earlier.position + 2)
         }
-        changing.update(self._by_key.get(f"={earlier.subject}", ())[-_MOST_CORRECTIONS:])
-        for term in earlier.terms:
-            for later in self._by_key[term][-_LATEST_USES:]:
-                if len(earlier.terms & later.terms) >= len(earlier.terms) * (0.33 if later.revises else 0.5) and (
-                    later.revises or len(later.terms) <= 2 * len(earlier.terms)
-                ):
-                    changing.add(later)
+        if earlier.subject:
+            changing.update(self._all[at] for at in self._latest_uses(f"={earlier.subject}")[:_MOST_CORRECTIONS])
+        terms, first = set(earlier.terms.split()), bisect_right(self._all, earlier)
+        for later in (self._all[at] for at in set().union(*map(self._latest_uses, terms)) if at >= first):
+            others = later.terms.split()
+            shared = len(terms.intersection(others))
+            if shared >= len(terms) * 0.33 if later.revises else 2 * shared >= len(terms) >= len(others) / 2:
+                changing.add(later)
         return sorted(later for later in changing if later > earlier)
+
+    def _latest_uses(self, key: str) -> list[int]:
+        """Few keys are ever asked about, so searching one text for them costs less than an index would."""
+        if key not in self._uses:
+            uses, at = self._uses.setdefault(key, []), len(self._keys)
+            while len(uses) < _LATEST_USES and (at := self._keys.rfind(f" {key} ", 0, at)) >= 0:
+                uses.append(bisect_right(self._key_ends, at))
+        return self._uses[key]
 
     def _quote(self, statement: Statement, kind: QuoteKind) -> Quoted:
         label = self._labels.get(statement) or speaker_at(self._ledger, statement.position)

@@ -85,10 +85,11 @@ _SUBJECTS = {
 }
 
 
+_STRONG = _compiled(" ".join(map(_PATTERNS.__getitem__, "identity limits health lasting forbids retracts".split())))
+
+
 def has_strong_cue(text: str) -> bool:
-    return any(
-        _FORMS[name].search(text) for name in ("forbids", "lasting", "health", "identity", "limits", "retracts")
-    )
+    return bool(_STRONG.search(text))
 
 
 def read(sentence: str) -> tuple[Traits | None, int, str]:

@@ -6,7 +6,7 @@ import json
 import sqlite3
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .terms import forms_of, indexable
@@ -15,11 +15,17 @@ USER, ASSISTANT, VALUES = range(3)
 
 _BYTES_AN_INDEX = 80_000
 _BYTES_A_PASSAGE = 60
+_BYTES_A_QUOTE = 800
 _SCHEMA = (
     "CREATE VIRTUAL TABLE terms USING fts5(text, content='', detail=none, columnsize=0, tokenize='porter ascii')"
 )
+_INSERT = "INSERT INTO terms(rowid, text) VALUES (?, ?)"
+_DELETE = "INSERT INTO terms(terms, rowid, text) VALUES ('delete', ?, ?)"
 _HOLDING = """SELECT (SELECT json_group_array(rowid) FROM (
     SELECT rowid FROM terms WHERE terms MATCH value AND rowid < ? ORDER BY rowid DESC LIMIT ?)) FROM json_each(?)"""
+
+Passage = tuple[int, int, str, int, str]
+"""Its position, kind, text and tokens, and what is searched with it but never shown."""
 
 
 class Index:
@@ -28,17 +34,15 @@ class Index:
 
     def __init__(self) -> None:
         self.texts: list[str] = []
-        self.positions = array("l")
-        self.tokens = array("l")
+        self.positions = array("i")
+        self.tokens = array("i")
         self.kinds = bytearray()
         self.speakers: dict[str, int] = {}
         """Each name, and the position at which it first speaks."""
-        self.bytes_held = _BYTES_AN_INDEX
+        self._held = array("q", [_BYTES_AN_INDEX])
         self.priors: dict[int, float] = {}
         self.quotes: dict[int, Any] = {}
         """What ranking and quoting have worked out about a passage, kept for later turns."""
-        self._unquoted: list[str] = []
-        self._committed = 0
         # A ledger is lent to one thread at a time.
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         self._database.execute(_SCHEMA)
@@ -46,37 +50,35 @@ class Index:
     def __del__(self) -> None:
         self._database.close()
 
-    def add(self, position: int, kind: int, text: str, tokens: int, unquoted: str = "") -> None:
-        """`unquoted` is searched with the passage, but is never shown."""
-        self._unquoted.append(unquoted)
+    def extend(self, passages: Iterable[Passage]) -> None:
+        with self._database:
+            self._database.executemany(_INSERT, enumerate(map(self._kept, passages), len(self.texts)))
+
+    def truncate(self, position: int, passages: Iterable[Passage]) -> None:
+        """`passages` are those from `position` on. The table keeps no text, so it must be told what it had."""
+        length = self.count_before(position)
+        with self._database:
+            self._database.executemany(_DELETE, enumerate(map(_searched, passages), length))
+        for column in (self.texts, self.positions, self.tokens, self.kinds):
+            del column[length:]
+        del self._held[length + 1 :]
+        self.priors.clear()
+        self.quotes.clear()
+        self.speakers = {name: first for name, first in self.speakers.items() if first < position}
+
+    @property
+    def bytes_held(self) -> int:
+        return self._held[-1] + _BYTES_A_QUOTE * len(self.quotes)
+
+    def _kept(self, passage: Passage) -> str:
+        position, kind, text, tokens, _ = passage
         self.texts.append(text)
         self.positions.append(position)
         self.tokens.append(tokens)
         self.kinds.append(kind)
-        self.bytes_held += _BYTES_A_PASSAGE + 8 * tokens + 2 * len(unquoted)
-
-    def commit(self) -> None:
-        self._write("INSERT INTO terms(rowid, text) VALUES (?, ?)", self._committed)
-
-    def truncate(self, position: int) -> None:
-        length = self.count_before(position)
-        self._write("INSERT INTO terms(terms, rowid, text) VALUES ('delete', ?, ?)", length)
-        self.bytes_held -= _BYTES_A_PASSAGE * (len(self.texts) - length) + 8 * sum(self.tokens[length:])
-        self.bytes_held -= 2 * sum(map(len, self._unquoted[length:]))
-        for column in (self.texts, self.positions, self.tokens, self.kinds, self._unquoted):
-            del column[length:]
-        self.priors.clear()
-        self.quotes.clear()
-        self.speakers = {name: first for name, first in self.speakers.items() if first < position}
-        self._committed = length
-
-    def _write(self, statement: str, start: int) -> None:
-        if start < len(self.texts):
-            pairs = zip(self.texts[start:], self._unquoted[start:], strict=True)
-            texts = [f"{text} {unquoted}" if unquoted else text for text, unquoted in pairs]
-            with self._database:
-                self._database.executemany(statement, enumerate(map(indexable, texts), start))
-        self._committed = len(self.texts)
+        searched = _searched(passage)
+        self._held.append(self._held[-1] + _BYTES_A_PASSAGE + len(searched))
+        return searched
 
     def count_before(self, position: int) -> int:
         return bisect_left(self.positions, position)
@@ -88,3 +90,8 @@ class Index:
         rows = self._database.execute(_HOLDING, (limit, most, json.dumps(queries))).fetchall()
         holders: list[list[int]] = json.loads(f"[{','.join(row[0] for row in rows)}]")
         return holders
+
+
+def _searched(passage: Passage) -> str:
+    # The copy also keeps SQLite from leaving a UTF-8 twin on the caller's own string.
+    return indexable(f"{passage[2]} {passage[4]}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._cut import Span
@@ -11,14 +12,14 @@ from .._folds.digests import Digests
 from .._ledger import Ledger
 from .._notes import label
 from .._steps import ASIDE
-from . import passages, values
 
 if TYPE_CHECKING:
-    from .index import Index
+    from .index import Index, Passage
     from .statements import Statement
     from .vectors import Vectors
 
-_BYTES_A_STATEMENT = 250
+_BYTES_A_STATEMENT = 600
+_BYTES_A_DIGEST = 160
 # With this many statements found, a weak one could no longer earn a place in a note.
 _PLENTY = 150
 _MONTHS = "January February March April May June July August September October November December".split()
@@ -56,20 +57,20 @@ class Memory:
 
     @property
     def bytes_held(self) -> int:
-        held = _BYTES_A_STATEMENT * (len(self.statements) + len(self.digests.own))
+        held = _BYTES_A_STATEMENT * len(self.statements) + _BYTES_A_DIGEST * len(self.digests.own)
         return held + sum(part.bytes_held for part in (self._index, self.vectors) if part)
 
-    def truncate(self, length: int) -> None:
+    def truncate(self, ledger: Ledger, length: int) -> None:
         self.digests.truncate(length)
         if length >= max(self._scanned, self._indexed):
             return
         self.last.clear()
         del self.statements[bisect_left(self.statements, (length,)) :]
-        self._scanned, self._indexed = min(self._scanned, length), min(self._indexed, length)
-        if self._index:
-            self._index.truncate(length)
+        if self._index and length < self._indexed:
+            self._index.truncate(length, _passages(ledger, length, self._indexed))
             if self.vectors:
                 self.vectors.truncate(len(self._index.texts))
+        self._scanned, self._indexed = min(self._scanned, length), min(self._indexed, length)
 
     def statements_before(self, ledger: Ledger, limit: int) -> list[Statement]:
         from .statements import statements_in
@@ -80,31 +81,39 @@ class Memory:
         return self.statements[: bisect_left(self.statements, (limit,))]
 
     def index_before(self, ledger: Ledger, limit: int) -> Index:
-        from .index import ASSISTANT, USER, VALUES, Index
+        from .index import Index
 
         index = self._index = self._index or Index()
-        counter, given = ledger.shape.counter, ledger.given
-        for position in range(self._indexed, limit):
-            if words := ledger.words[position]:
-                kind = USER if ledger.by_user[position] else ASSISTANT
-                # A plain message is its words, so the ledger has their size.
-                is_counted = ledger.plain[position] and position not in ledger.old_notes
-                tokens = (
-                    given[position + 1] - given[position] - counter.framing if is_counted else counter.text(words)
-                )
-                when = _searchable(date) if (date := ledger.dates[position]) else ""
-                index.speakers.setdefault(ledger.names[position], position)
-                if tokens <= passages.WHOLE_TOKENS:
-                    index.add(position, kind, words, tokens, when)
-                else:
-                    for text in filter(None, passages.split(words, tokens)):
-                        index.add(position, kind, text, tokens * len(text) // len(words) + 1, when)
-            if output := ledger.outputs[position]:
-                for text, around in values.records(output):
-                    index.add(position, VALUES, text, len(text) // 2, f"{ledger.names[position]} {around}")
-        index.commit()
-        self._indexed = max(self._indexed, limit)
+        if self._indexed < limit:
+            index.extend(_passages(ledger, self._indexed, limit))
+            for position in compress(range(self._indexed, limit), ledger.names[self._indexed : limit]):
+                if ledger.words[position]:
+                    index.speakers.setdefault(ledger.names[position], position)
+            self._indexed = limit
         return index
+
+
+def _passages(ledger: Ledger, start: int, stop: int) -> Iterator[Passage]:
+    from .index import ASSISTANT, USER, VALUES
+    from .passages import WHOLE_TOKENS, split
+    from .values import records
+
+    counter, given = ledger.shape.counter, ledger.given
+    for position in range(start, stop):
+        if words := ledger.words[position]:
+            kind = USER if ledger.by_user[position] else ASSISTANT
+            # A plain message is its words, so the ledger has their size.
+            is_counted = ledger.plain[position] and position not in ledger.old_notes
+            tokens = given[position + 1] - given[position] - counter.framing if is_counted else counter.text(words)
+            when = _searchable(date) if (date := ledger.dates[position]) else ""
+            if tokens <= WHOLE_TOKENS:
+                yield position, kind, words, tokens, when
+            else:
+                for text in filter(None, split(words, tokens)):
+                    yield position, kind, text, tokens * len(text) // len(words) + 1, when
+        if output := ledger.outputs[position]:
+            for text, around in records(output):
+                yield position, VALUES, text, len(text) // 2, f"{ledger.names[position]} {around}"
 
 
 def user_positions(ledger: Ledger, start: int, stop: int) -> Iterator[int]:

@@ -20,7 +20,7 @@ _MOST_LISTS = 8
 # People rarely type more than this. Of a longer message, only the first and last lines count as theirs.
 _LONGEST_TYPED = 1_500
 
-_CHINESE = re.compile(f"[{HAN}]")
+_CHINESE = re.compile(f"[{HAN}][{HAN}，。！？]*")
 _FICTION = re.compile(
     r"\b(?:pretend|role-?play|improv\b|act(?:ing)? as|in character|my character|let'?s play|you be the"
     r"|play(?:ing)? the (?:role|part)|(?:in|for) this (?:scene|story|game)"
@@ -67,7 +67,8 @@ class Verdict(NamedTuple):
     score: float
     revises: int
     subject: str
-    terms: frozenset[str]
+    terms: str
+    """Each once, with spaces between: as a set they would take ten times the memory."""
 
 
 class Statement(NamedTuple):
@@ -77,12 +78,12 @@ class Statement(NamedTuple):
     score: float
     revises: int
     subject: str
-    terms: frozenset[str]
+    terms: str
 
 
-_QUESTION = Verdict(-9, 0, "", frozenset())
-_TASK = Verdict(-8, 0, "", frozenset())
-_CHATTER = Verdict(0, 0, "", frozenset())
+_QUESTION = Verdict(-9, 0, "", "")
+_TASK = Verdict(-8, 0, "", "")
+_CHATTER = Verdict(0, 0, "", "")
 
 
 def statements_in(text: str, position: int, strong_only: bool = False) -> list[Statement]:
@@ -128,7 +129,9 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
 
 
 def _has_strong_cue(text: str) -> bool:
-    return english.has_strong_cue(text) or (not text.isascii() and chinese.has_strong_cue(text))
+    if text.isascii():
+        return english.has_strong_cue(text)
+    return chinese.has_strong_cue(text) or english.has_strong_cue(_CHINESE.sub(" ", text))
 
 
 def _is_fiction(text: str) -> bool:
@@ -145,9 +148,8 @@ def judge(sentence: str) -> Verdict:
     score = forms.score(traits)
     if score + _ALONE_BONUS < LEAST_SCORE and not revises:
         return _TASK if traits.task else _CHATTER
-    terms = frozenset(
-        term[:6].rstrip("s") for term in content_terms(sentence) if term not in english.STANCES
-    ) or frozenset([sentence])
+    stems = (term[:6].rstrip("s") or "s" for term in content_terms(sentence) if term not in english.STANCES)
+    terms = " ".join(dict.fromkeys(stems)) or "".join(sentence.split())
     return Verdict(max(0, score), revises, subject if traits.states or traits.limits or revises else "", terms)
 
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+
+from .._memo import TEXT_CACHES
 
 _VALUES_A_RECORD = 8
 _CONTEXT_CHARACTERS = 400
@@ -66,11 +69,23 @@ def records(output: str) -> Iterator[tuple[str, str]]:
 
 
 def _label_before(output: str, end: int) -> str:
-    label = _LABEL.search(output, max(0, end - 56), end)
-    return label[0] if label else ""
+    return _label_ending(output[max(0, end - 56) : end].rpartition('"')[2])
+
+
+@lru_cache(maxsize=512)
+def _label_ending(text: str) -> str:
+    return label[0] if (label := _LABEL.search(text)) else ""
 
 
 def _exact_in(found: re.Match[str]) -> str:
-    candidates = found["many"].split(",") if found["many"] else [found["quoted"] or found["bare"].rstrip(".:?")]
-    cleaned = (candidate.strip(" \t\r\n\"'") for candidate in candidates)
-    return " ".join(value for value in cleaned if _WHOLE_VALUE.fullmatch(value) and _EXACT.search(value))
+    if many := found["many"]:
+        return " ".join(filter(None, map(_if_exact, many.split(","))))
+    return _if_exact(found["quoted"] or found["bare"].rstrip(".:?"))
+
+
+def _if_exact(candidate: str) -> str:
+    value = candidate.strip(" \t\r\n\"'")
+    return value if _WHOLE_VALUE.fullmatch(value) and _EXACT.search(value) else ""
+
+
+TEXT_CACHES.append(_label_ending.cache_clear)
