@@ -8,7 +8,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ._expiry import EXPIRES_KEY, NEVER, moment
-from ._message import MARK_KEYS, PIN_KEY, Body, Call, Edit, Media, MediaKind, Message, Role, as_text, refuse_marks
+from ._message import (
+    MARK_KEYS,
+    PIN_KEY,
+    Body,
+    Call,
+    Edit,
+    Media,
+    MediaKind,
+    Message,
+    Role,
+    as_text,
+    joined,
+    refuse_marks,
+)
 from ._notes import opened_with
 
 _TEXT = frozenset({"text", "input_text", "output_text"})
@@ -78,7 +91,7 @@ def read_content(
         else:
             other.append(as_text(block))
     if texts or media or not bodies:
-        bodies.append(Body("\n".join(texts), tuple(media)))
+        bodies.append(Body(joined(texts), tuple(media)))
     reasoning = "\n".join(thoughts) if thoughts else None
     return Message(role, tuple(bodies), name, calls, reasoning, sealed, "\n".join(other))
 
@@ -185,7 +198,7 @@ def _read_result(content: Any, answers: str) -> Body:
             media.append(_read_media(kind, block))
         else:
             texts.append(_text_of(block) if kind in _TEXT else as_text(block))
-    return Body("\n".join(texts), tuple(media), answers)
+    return Body(joined(texts), tuple(media), answers)
 
 
 def _is_blocks(content: Any) -> bool:

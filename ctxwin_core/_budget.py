@@ -7,6 +7,8 @@ from typing import NamedTuple
 from ._models import limits_of
 from ._options import WindowOptions
 
+BUDGET_OPTIONS = ("max_tokens", "context_window", "reserve_output", "window_share")
+"""They state one budget together, so a window takes over all of another's or none."""
 _LEAST_RESERVE = 256
 
 

@@ -160,9 +160,7 @@ def _score(given: Any) -> float:
 
 
 def _texts(given: Any, name: str) -> list[str]:
-    texts = listed(given, name)
-    if len(texts) > MAX_PASSAGES:
-        raise ValueError(f"There are {len(texts):,} {name}; the limit is {MAX_PASSAGES:,}.")
+    texts = listed(given, name, MAX_PASSAGES)
     for at, text in enumerate(texts):
         if not isinstance(text, str):
             raise TypeError(f"Item {at} of {name} is {type(text).__name__}, not text.")

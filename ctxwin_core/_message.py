@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from ._errors import MessageError
 from ._expiry import EXPIRES_KEY, NEVER
+from ._snapshot import TOO_DEEP
 
 Role = Literal["system", "user", "assistant", "tool", "function"]
 MediaKind = Literal["image", "audio", "video", "file"]
@@ -23,6 +24,7 @@ PIN: Mapping[str, Any] = MappingProxyType({PIN_KEY: True})
 """The mark of a message that is always sent. It goes in a dict, or in `additional_kwargs`."""
 MARK_KEYS = (PIN_KEY, EXPIRES_KEY)
 MAX_CHARACTERS = 100_000_000
+_TOO_LONG = f"its text is over the limit of {MAX_CHARACTERS:,} characters"
 
 _ROLE_NAMES: dict[str, Role] = {
     **{role: role for role in ROLES},
@@ -147,12 +149,21 @@ def describe(format: Format, message: Any, index: int) -> Message:
         described = format.describe(message)
     except KeyError as error:
         raise MessageError(index, f"the field {error} is missing") from error
-    except (ValueError, TypeError, AttributeError, OSError, RecursionError) as error:
+    except RecursionError:
+        raise MessageError(index, TOO_DEEP) from None
+    except (ValueError, TypeError, AttributeError, OSError) as error:
         raise MessageError(index, str(error)) from error
     for body in described.bodies:
         if len(body.text) > MAX_CHARACTERS:
-            raise MessageError(index, f"its text is over the limit of {MAX_CHARACTERS:,} characters")
+            raise MessageError(index, _TOO_LONG)
     return described
+
+
+def joined(texts: Sequence[str]) -> str:
+    """The text of a message's blocks, refused before it is built if it would be too long."""
+    if sum(map(len, texts)) > MAX_CHARACTERS:
+        raise ValueError(_TOO_LONG)
+    return "\n".join(texts)
 
 
 def edited_copy(format: Format, message: Any, edit: Edit) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from ._counter import Counter, media_of
@@ -18,8 +19,6 @@ class Request:
     def __init__(self, options: WindowOptions, counter: Counter, format: Format, messages: Any, tools: Any) -> None:
         self.options, self.counter, self.format = options, counter, format
         self.log = listed(messages, "messages")
-        if len(self.log) > MAX_MESSAGES:
-            raise ValueError(f"The log has {len(self.log):,} messages; the limit is {MAX_MESSAGES:,}.")
         self.tools = [] if tools is None else _schemas(tools)
         self.counts_whole = bool(options.get("token_counter") or counter.tokenizer.templated)
         """Whether only whole lists can be counted, so that our own sums are just a guide."""
@@ -63,12 +62,18 @@ class Request:
         return (describe(self.format, message, index) for index, message in enumerate(messages))
 
 
-def listed(items: Any, name: str) -> list[Any]:
-    if isinstance(items, list):
-        return items
-    if isinstance(items, (str, bytes, Mapping)) or hasattr(items, "model_dump") or not isinstance(items, Iterable):
-        raise TypeError(f"{name} must be a list, not {type(items).__name__}.")
-    return list(items)
+def listed(items: Any, name: str, most: int = MAX_MESSAGES) -> list[Any]:
+    if not isinstance(items, list):
+        if (
+            isinstance(items, (str, bytes, Mapping))
+            or hasattr(items, "model_dump")
+            or not isinstance(items, Iterable)
+        ):
+            raise TypeError(f"{name} must be a list, not {type(items).__name__}.")
+        return listed(list(islice(items, most + 1)), name, most)
+    if len(items) > most:
+        raise ValueError(f"There are too many {name}; the limit is {most:,}.")
+    return items
 
 
 def _schemas(tools: Any) -> Sequence[Mapping[str, Any]]:

@@ -11,6 +11,7 @@ from operator import ne
 from typing import Any
 
 MAX_DEPTH = 100
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 _IMMUTABLE = (str, bytes, int, float, type(None))
 _EMPTY_DICT: dict[Any, Any] = {}
@@ -54,7 +55,7 @@ def _fields_of(value: Any) -> dict[Any, Any] | None:
 def freeze(value: Any, depth: int = 0) -> Any:
     """A value that equals `value` until that changes. It goes on the left of `==`."""
     if depth > MAX_DEPTH:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
+        raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         if not value:
             return _EMPTY_DICT

@@ -1,16 +1,31 @@
 """What an adapter needs in order to teach the engine another framework."""
 
 from ._blocks import content_with_note, edit_content, read_call, read_content, with_side_fields
+from ._budget import BUDGET_OPTIONS
 from ._dicts import edited_fields, read_calls
 from ._errors import BadReplyError
 from ._memo import holder_of, ticket_for
-from ._message import Body, Call, Edit, Format, Media, MediaKind, Message, Role, as_text, refuse_marks, role_named
+from ._message import (
+    Body,
+    Call,
+    Edit,
+    Format,
+    Media,
+    MediaKind,
+    Message,
+    Role,
+    as_text,
+    joined,
+    refuse_marks,
+    role_named,
+)
 from ._plan import Hook
 from ._snapshot import ANYTHING, freeze
 from ._vocabulary import missing_extra
 
 __all__ = [
     "ANYTHING",
+    "BUDGET_OPTIONS",
     "BadReplyError",
     "Body",
     "Call",
@@ -27,6 +42,7 @@ __all__ = [
     "edited_fields",
     "freeze",
     "holder_of",
+    "joined",
     "missing_extra",
     "read_call",
     "read_calls",

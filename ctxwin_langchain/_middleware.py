@@ -2,8 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, cast
 
 from langchain.agents.middleware.types import (
@@ -22,9 +21,9 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import Command
 from typing_extensions import NotRequired, Unpack
 
-from ctxwin_core import BudgetError, ContextWindow, Fitted, WindowOptions
-from ctxwin_core.agents import MOST_RETRIES, TOOL_DESCRIPTION, TOOL_NAME, is_overflow, smaller_budget
-from ctxwin_core.formats import ticket_for
+from ctxwin_core import ContextWindow, Fitted, WindowOptions
+from ctxwin_core.agents import TOOL_DESCRIPTION, TOOL_NAME, Attempts
+from ctxwin_core.formats import holder_of, ticket_for
 
 from ._format import MESSAGES
 from ._options import scope_in, translated
@@ -33,7 +32,7 @@ from ._stores import CheckpointMemo
 
 _MOST_ASKING = 64
 _LIMITS = ("max_tokens", "context_window")
-_MOST_SCHEMAS = _MOST_THREADS = 1_024
+_MOST_THREADS = 1_024
 
 
 class _State(AgentState[Any]):
@@ -64,8 +63,10 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
         self.tools = [self._history_tool()] if given.get("history_tool") else []
         self._asked: dict[object, _Call] = {}
         self._lock = threading.Lock()
-        self._memos: dict[str, CheckpointMemo] = {}
-        self._schemas: dict[str, dict[str, Any]] = {}
+        # It outlives the call, so that what a background job adds reaches a later checkpoint.
+        self._memo_of: Callable[[str], CheckpointMemo] = functools.lru_cache(_MOST_THREADS)(
+            lambda _: CheckpointMemo(self)
+        )
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -75,7 +76,7 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
             try:
                 return call.response(handler(call.request(call.window.fit(call.log, **call.arguments))))
             except Exception as error:
-                call.shrink_or_raise(error)
+                call.failed(error)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -87,16 +88,14 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
                     await handler(call.request(await call.window.afit(call.log, **call.arguments)))
                 )
             except Exception as error:
-                call.shrink_or_raise(error)
+                call.failed(error)
 
     def forget(self, agent: Any, thread_id: str) -> None:
         """Delete what was derived from one thread of `agent`: here, in the `memo`, and in its latest checkpoint."""
         config = {"configurable": {"thread_id": thread_id}}
         if agent.checkpointer and agent.get_state(config).values:
             agent.update_state(config, {"ctxwin_memo": {}})
-        with self._lock, suppress(KeyError):
-            del self._memos[str(thread_id)]
-        for memo in (self._options.get("memo"), CheckpointMemo(self)):
+        for memo in (self._options.get("memo"), self._memo_of(str(thread_id))):
             ContextWindow(max_tokens=1, memo=memo).forget(str(thread_id))
 
     def _history_tool(self) -> StructuredTool:
@@ -117,27 +116,8 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
                 if len(self._asked) > _MOST_ASKING:
                     del self._asked[next(iter(self._asked))]
 
-    def _memo_of(self, scope: str, saved: Mapping[str, str]) -> CheckpointMemo:
-        """It outlives the call, so that what a background job adds reaches a later checkpoint."""
-        with self._lock:
-            memo = self._memos[scope] = self._memos.pop(scope, CheckpointMemo(self))
-            if len(self._memos) > _MOST_THREADS:
-                del self._memos[next(iter(self._memos))]
-        memo.take_in(saved)
-        return memo
 
-    def _schema_of(self, tool: Any) -> dict[str, Any]:
-        """Converting a tool takes about a millisecond, so it is done once for each."""
-        if isinstance(tool, dict):
-            return tool
-        if (schema := self._schemas.get(ticket := ticket_for(tool))) is None:
-            if len(self._schemas) >= _MOST_SCHEMAS:
-                self._schemas = {}
-            schema = self._schemas[ticket] = convert_to_openai_tool(tool)
-        return schema
-
-
-class _Call:
+class _Call(Attempts):
     """One model call, as the window is asked about it."""
 
     def __init__(self, middleware: ContextWindowMiddleware, request: ModelRequest[Any]) -> None:
@@ -154,31 +134,22 @@ class _Call:
             and not options.get("memo")
             and (options.get("summarizer") or options.get("extractor"))
         ):
-            options["memo"] = self._memo = middleware._memo_of(scope, self._saved)
+            options["memo"] = self._memo = middleware._memo_of(scope)
+            self._memo.take_in(self._saved)
         options["drop_block"] = options.get("drop_block") or is_anthropic(request.model)
-        self.window = ContextWindow(**options)
-        self._sent: list[int] = []
-        self._overflow: Exception | None = None
+        super().__init__(ContextWindow(**options))
         self.log = [request.system_message, *request.messages] if request.system_message else request.messages
-        tools = [*map(middleware._schema_of, request.tools), *_response_schemas(request.response_format)]
+        tools = [tool if isinstance(tool, dict) else _schema_of(ticket_for(tool)) for tool in request.tools]
+        tools += _response_schemas(request.response_format)
         self.arguments: dict[str, Any] = {"tools": tools, "scope": scope, "format": MESSAGES}
 
     def request(self, fitted: Fitted[Any]) -> ModelRequest[Any]:
-        self._sent.append(fitted.tokens + fitted.report.reserved)
+        self.sent(fitted)
         request = with_dropped_blocks(self._request) if fitted.needs_drop_block else self._request
         messages = with_cache_breakpoint(request, fitted)
         if request.system_message and isinstance(system := messages[0], SystemMessage):
             return request.override(system_message=system, messages=messages[1:])
         return request.override(messages=messages)
-
-    def shrink_or_raise(self, error: Exception) -> None:
-        if isinstance(error, BudgetError) and self._overflow:
-            raise self._overflow from error
-        if not (self._sent and is_overflow(error)) or len(self._sent) > MOST_RETRIES:
-            raise error
-        self._overflow = error
-        budget = max(smaller_budget(self._sent[-1]), (self.window.options.get("reserve_prompt") or 0) + 1)
-        self.window = ContextWindow(self.window, max_tokens=budget)
 
     def response(self, response: ModelResponse[Any]) -> ModelResponse[Any] | ExtendedModelResponse[Any]:
         for reply in response.result:
@@ -217,6 +188,12 @@ def _is_known(model: str | None) -> bool:
         return bool(ContextWindow(model=model))
     except ValueError:
         return False
+
+
+@functools.lru_cache(maxsize=1_024)
+def _schema_of(ticket: str) -> dict[str, Any]:
+    """Converting a tool takes about a millisecond, so it is done once for each."""
+    return convert_to_openai_tool(holder_of(ticket))
 
 
 def _response_schemas(response_format: Any) -> list[dict[str, Any]]:

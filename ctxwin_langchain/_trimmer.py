@@ -15,12 +15,13 @@ from pydantic import create_model
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
+from ctxwin_core.formats import BUDGET_OPTIONS
 
 from ._format import MESSAGES
 from ._options import scope_in, translated
 
 # The trimmer sees the whole request, so the history's guesses about the budget do not carry over.
-_OWN = ("max_tokens", "context_window", "reserve_output", "window_share", "reserve_prompt", "on_fit")
+_OWN = (*BUDGET_OPTIONS, "reserve_prompt", "on_fit")
 
 
 _OPTIONS: dict[str, Any] = dict.fromkeys(WindowOptions.__optional_keys__, (Any, None))

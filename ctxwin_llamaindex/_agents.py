@@ -1,6 +1,6 @@
 """A bound on every model call of an agent. No memory can give one: the tool loop stays out of it until the end."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -13,7 +13,8 @@ from llama_index.core.workflow import Context
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, WindowOptions
-from ctxwin_core.agents import BETA, TOOL_DESCRIPTION, TOOL_NAME, expired_in, with_drop_block
+from ctxwin_core.agents import BETA, TOOL_DESCRIPTION, TOOL_NAME, Attempts, expired_in, with_drop_block
+from ctxwin_core.formats import BUDGET_OPTIONS
 
 from ._format import CHAT_MESSAGES
 from ._memory import ContextWindowMemory
@@ -21,7 +22,6 @@ from ._options import defaults_for, translated
 
 Agent = TypeVar("Agent", bound=BaseWorkflowAgent | AgentWorkflow)
 
-_LIMITS = ("max_tokens", "context_window", "reserve_output", "window_share")
 _memory: ContextVar[Any] = ContextVar("ctxwin_agent_memory", default=None)
 _expired: ContextVar[Sequence[str]] = ContextVar("ctxwin_expired_transcript", default=())
 
@@ -63,8 +63,8 @@ class _Hook:
 
     def _window(self, memory: Any) -> ContextWindow:
         inherited: Any = memory._scoped().options if isinstance(memory, ContextWindowMemory) else {}
-        if not self._options.keys().isdisjoint(_LIMITS):
-            inherited = {name: value for name, value in inherited.items() if name not in _LIMITS}
+        if not self._options.keys().isdisjoint(BUDGET_OPTIONS):
+            inherited = {name: value for name, value in inherited.items() if name not in BUDGET_OPTIONS}
         # A memory's reserve stands for what this hook sees, and only the hook can give the agent a tool.
         for name in ("reserve_prompt", "history_tool"):
             inherited.pop(name, None)
@@ -124,17 +124,23 @@ class _Hook:
                 tool.metadata.to_openai_tool(skip_length_check=True) if hasattr(tool, "metadata") else tool
                 for tool in tools
             ]
-            fitted = await self._window(_memory.get()).afit(
-                _unexpired(named.get(argument) or []), tools=schemas, format=CHAT_MESSAGES
-            )
-            if fitted.needs_drop_block and self._is_anthropic:
-                named |= {
-                    "thinking": with_drop_block(self._llm.thinking_dict),
-                    "extra_headers": {"anthropic-beta": BETA},
-                }
-            return await getattr(self._llm, method)(*positional, **{**named, argument: fitted.messages})
+            attempts, log = Attempts(self._window(_memory.get())), _unexpired(named.get(argument) or [])
+            while True:
+                try:
+                    attempts.sent(fitted := await attempts.window.afit(log, tools=schemas, format=CHAT_MESSAGES))
+                    settings = self._dropping_blocks() if fitted.needs_drop_block and self._is_anthropic else {}
+                    reply = await getattr(self._llm, method)(
+                        *positional, **{**named, **settings, argument: fitted.messages}
+                    )
+                    # A stream makes its request, and so fails, only when it is first read.
+                    return _resumed(await anext(reply, None), reply) if "stream" in method else reply
+                except Exception as error:
+                    attempts.failed(error)
 
         return call
+
+    def _dropping_blocks(self) -> dict[str, Any]:
+        return {"thinking": with_drop_block(self._llm.thinking_dict), "extra_headers": {"anthropic-beta": BETA}}
 
     async def _read(self, ctx: Context, query: str = "", ref: str = "", page: int = 1) -> str:
         memory = await ctx.store.get("memory")
@@ -147,6 +153,13 @@ class _Hook:
                 ChatMessage(step.get_content(), role="assistant") for step in (await ctx.store.get(key, []))[:-1]
             ]
         return self._window(memory).look_up(log, query=query, ref=ref, page=page, format=CHAT_MESSAGES)
+
+
+async def _resumed(first: Any, rest: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    if first is not None:
+        yield first
+    async for chunk in rest:
+        yield chunk
 
 
 def _in_transcript(message: ChatMessage) -> str:

@@ -18,6 +18,7 @@ from ctxwin_core.formats import (
     as_text,
     edited_fields,
     freeze,
+    joined,
     read_calls,
     role_named,
     with_side_fields,
@@ -67,7 +68,7 @@ class LlamaIndexFormat:
         answers = str(extra.get("tool_call_id") or "") if is_result else None
         described = Message(
             role,
-            (Body("\n".join(texts), tuple(media), answers),),
+            (Body(joined(texts), tuple(media), answers),),
             str(extra.get("name") or ""),
             tuple(calls),
             "\n".join(thoughts) if thoughts else None,

@@ -17,6 +17,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_openai import ChatOpenAI
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent, ReActAgent
+from llama_index.core.llms import ChatMessage
 from llama_index.llms.openai_like import OpenAILike
 from provider import Provider, RefusedError, Reply
 from pydantic import BaseModel
@@ -175,6 +176,18 @@ def test_an_overflow_is_fitted_smaller_and_retried(model, is_async):
         agent, task = create_agent(model(provider), middleware=[middleware]), {"messages": [*chat(200), user()]}
         state = asyncio.run(agent.ainvoke(task)) if is_async else agent.invoke(task)
     assert state["messages"][-1].text == "Done."
+    assert 1 <= len(provider.refusals) <= 3
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_llamaindex_agent_retries_an_overflow_too(streaming):
+    async def run():
+        agent = FunctionAgent(llm=llamaindex_model(provider), tools=[fetch], streaming=streaming)
+        agent = with_context_window(agent, max_tokens=4000, anchors=False, recall=False)
+        return await agent.run("Next?", chat_history=[ChatMessage(**message) for message in chat(200)])
+
+    with Provider(lambda *_: Reply("Done."), window=1500) as provider:
+        assert str(asyncio.run(run())) == "Done."
     assert 1 <= len(provider.refusals) <= 3
 
 

@@ -16,7 +16,7 @@ from .terms import HAN, content_terms
 # A line that asks for nothing was written only to inform.
 _ALONE_BONUS = 1.0
 _LONGEST_SENTENCE = 400
-_MOST_LISTS = 8
+_MOST_LISTS, _MOST_COLONS = 8, 200
 # People rarely type more than this. Of a longer message, only the first and last lines count as theirs.
 _LONGEST_TYPED = 1_500
 
@@ -170,7 +170,7 @@ def _own_lines(text: str) -> list[tuple[int, str]]:
     """Each line that the user wrote, with its offset."""
     # Blanking keeps the offsets.
     own = _DELIMITED.sub(lambda pasted: "\0" * len(pasted[0]), text) if _MAY_BE_DELIMITED.search(text) else text
-    for colon in _COLON.finditer(own):
+    for colon in islice(_COLON.finditer(own), _MOST_COLONS):
         lead = re.split(r"[.。!?\[]", own[max(0, colon.start() - 90) : colon.start()])[-1].lower()
         # What a colon introduces runs to the end, unless it has delimiters of its own.
         if _INTRODUCES.search(lead) and not own[colon.end() : colon.end() + 8].lstrip().startswith("\0"):
