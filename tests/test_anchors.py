@@ -209,3 +209,10 @@ def test_a_huge_odd_message_is_read_without_trouble(piece):
 def test_a_sentence_that_wraps_is_kept_whole(said):
     fitted = ContextWindow(max_tokens=1000).fit([user(said), *chat(60)[1:], user()])
     assert [quote.text for quote in fitted.report.quotes if quote.kind == "anchor"] == [said]
+
+
+def test_many_tastes_do_not_crowd_out_the_one_deadline():
+    tastes = [m for n in range(60) for m in (user(f"I love {words(2, n)} {n * 'a'}."), assistant())]
+    log = [user("The report is due next Friday."), assistant(), *tastes, *chat(60), user()]
+    quotes = ContextWindow(max_tokens=1000, recall=False).fit(log).report.quotes
+    assert quotes[0].text == "The report is due next Friday."

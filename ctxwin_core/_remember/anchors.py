@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
+from math import log
 
 from .._ledger import Ledger
 from .._notes import SUMMARY
@@ -23,6 +25,7 @@ _LATEST_USES = 16
 _PRICE_OF_A_BYTE = 0.015
 _LONGEST_JUDGED = 400
 _MOST_WEIGHED = 400
+_CROWDING = 2.0
 
 
 class Anchors:
@@ -42,7 +45,7 @@ class Anchors:
         # Of a statement made twice, the later one stands.
         self._all = sorted({found.text.casefold(): found for found in ordered}.values())
         standing = (found for found in reversed(self._all) if found.score >= LEAST_SCORE)
-        self._best = sorted(standing, key=_worth, reverse=True)[:_MOST_WEIGHED]
+        self._best = _best_of(standing)
         self._found: dict[Statement, list[Statement]] = {}
         self._to_passages: dict[tuple[int, str], list[Quoted]] = {}
         keys = [f" {found.terms} ={found.subject} " for found in self._all]
@@ -103,6 +106,15 @@ class Anchors:
     def _quote(self, statement: Statement, kind: QuoteKind) -> Quoted:
         label = self._labels.get(statement) or speaker_at(self._ledger, statement.position)
         return quoted(self._ledger.shape, statement.position, statement.start, kind, label, statement.text)
+
+
+def _best_of(statements: Iterable[Statement]) -> list[Statement]:
+    """Each further one of a kind is worth less, so that a hundred tastes do not crowd out the one deadline."""
+    seen, worth = Counter[str](), dict[Statement, float]()
+    for statement in sorted(statements, key=_worth, reverse=True):
+        seen[statement.kind] += statement.kind != "health"
+        worth[statement] = _worth(statement) - _CROWDING * log(max(1, seen[statement.kind]))
+    return sorted(worth, key=worth.__getitem__, reverse=True)[:_MOST_WEIGHED]
 
 
 def _worth(statement: Statement) -> float:

@@ -100,7 +100,7 @@ _PAIRS = {
     "V": "at most, at least, more than, up to, later than, end of, runs out, set aside, ready by, done by",
     "E": """not much, a bit, a little, never mind, no problem, don't worry, good morning, good night,
         can't wait, can't believe, no idea,
-        no way""",
+        no way, not only""",
     "D": "the idea, the sound, the look, those suggestions, of those, of these, your suggestions",
     "Q": "any idea, any ideas, any tips, any suggestions, i wonder, was wondering, am wondering, i'm wondering",
     "=": "make that, make it, scratch that, i meant, forget that, ignore that, my mind, my mistake, never mind",
@@ -151,7 +151,7 @@ _STRONG_WORDS |= {"instead", "changed", "longer", "scratch", "meant", "forward",
 _ASKS = re.compile(r"Q|X[IYDfmM]|B[IYDfw]")
 _STATES = re.compile(r"I[UA]?(?:B[NA]*[^GEFKtDNA]|H[NA]*[^PGDHtNA]|[NAU]*[wLJSx$ZO]|X[NUwL]|W[^f]|FL?f?L)")
 _MINE = re.compile(r"(?:^|[fR])[Mk][^IPYD]{0,5}?[BHNLOZ]|^M[wkJZ$]{1,3}[wJ]|[wL]m[wZ]")
-_FORBIDS = re.compile(r"^[RA]*(?:X?N+A?[^INYEKBfDG]|NA?[KG]|x)|Y(?:O|X)?N[A]?[wSTB]|WY?fN|NWY")
+_FORBIDS = re.compile(r"^[RA]*(?:X?N+A?[^INYEKBfDGP]|NA?[KG]|x)|Y(?:O|X)?N[A]?[wSTB]|WY?fN|NWY")
 _DIRECTS = re.compile(r"^[RAUf]*S|^[RU]*A[wTBS]|^XYA?[SA]|(?:W|L)Yf")
 _PASSING = re.compile(r"I[BH]+N?t?[GFE]|IH?N?[tPK]|IF[^LW]|IWf|^t|P.*t|t.*P|F")
 
@@ -219,7 +219,7 @@ def read(sentence: str) -> tuple[Traits | None, int, str]:
     traits = Traits(
         states=states,
         personal=personal,
-        forbids=forbids and not sentence.lower().startswith("no,"),
+        forbids=forbids and not sentence.lower().startswith(("no,", "not ")),
         directs=bool(_DIRECTS.search(shape)),
         lasting="A" in has,
         flagged=shape[:1] == "R" or shape[-1:] == "R" or "R" in pairs,

@@ -86,3 +86,21 @@ def score(traits: Traits) -> float:
     if total >= LEAST_SCORE:
         total += _HEALTH_RANK * t.health + _RULE_RANK * (t.forbids or (t.lasting and t.directs))
     return total
+
+
+def kind_of(traits: Traits) -> str:
+    """What sort of thing a statement settles. The first that applies."""
+    t = traits
+    kinds = {
+        "health": t.health,
+        "taste": t.attitude,
+        "prohibition": t.forbids,
+        "money": t.money,
+        "date": t.date,
+        "identity": t.identity,
+        "instruction": t.directs or t.obliges or t.flagged,
+        "amount": t.quantity or t.limits,
+        "habit": t.lasting,
+        "negation": t.negates,
+    }
+    return next((kind for kind, applies in kinds.items() if applies), "")

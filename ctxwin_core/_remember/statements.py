@@ -66,6 +66,7 @@ _BEFORE_A_QUESTION = re.compile(
 class Verdict(NamedTuple):
     score: float
     revises: int
+    kind: str
     subject: str
     terms: str
     """Each once, with spaces between: as a set they would take ten times the memory."""
@@ -77,13 +78,14 @@ class Statement(NamedTuple):
     text: str
     score: float
     revises: int
+    kind: str
     subject: str
     terms: str
 
 
-_QUESTION = Verdict(-9, 0, "", "")
-_TASK = Verdict(-8, 0, "", "")
-_CHATTER = Verdict(0, 0, "", "")
+_QUESTION = Verdict(-9, 0, "", "", "")
+_TASK = Verdict(-8, 0, "", "", "")
+_CHATTER = Verdict(0, 0, "", "", "")
 
 
 def statements_in(text: str, position: int, strong_only: bool = False) -> list[Statement]:
@@ -100,8 +102,8 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
     for offset, line in _own_lines(unwrapped):
         if "\n" in line:
             # A heading with its list. Quoted apart, the heading would say nothing and one item would seem all.
-            score, revises, subject, terms = judge(line.partition("\n")[0].strip())
-            found.append(Statement(position, offset, line, score + _ALONE_BONUS, revises, subject, terms))
+            score, revises, kind, subject, terms = judge(line.partition("\n")[0].strip())
+            found.append(Statement(position, offset, line, score + _ALONE_BONUS, revises, kind, subject, terms))
             continue
         candidates, bonus = list[tuple[int, str, Verdict]](), _ALONE_BONUS
         for start, stop in sentence_spans(line):
@@ -120,11 +122,11 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
                 sentence, verdict = _opening_of(sentence)
             if verdict.terms:
                 candidates.append((offset + start, sentence, verdict))
-        for start, sentence, (score, revises, subject, terms) in candidates:
+        for start, sentence, (score, revises, kind, subject, terms) in candidates:
             if score + bonus >= LEAST_SCORE or revises:
                 if is_wrapped and (at := unwrapped.find(sentence, start)) >= 0:
                     sentence = text[at : at + len(sentence)]
-                found.append(Statement(position, start, sentence, score + bonus, revises, subject, terms))
+                found.append(Statement(position, start, sentence, score + bonus, revises, kind, subject, terms))
     return [] if found and _is_fiction(text.lower()) else found
 
 
@@ -150,7 +152,13 @@ def judge(sentence: str) -> Verdict:
         return _TASK if traits.task else _CHATTER
     stems = (term[:6].rstrip("s") or "s" for term in content_terms(sentence) if term not in english.STANCES)
     terms = " ".join(dict.fromkeys(stems)) or "".join(sentence.split())
-    return Verdict(max(0, score), revises, subject if traits.states or traits.limits or revises else "", terms)
+    return Verdict(
+        max(0, score),
+        revises,
+        forms.kind_of(traits),
+        subject if traits.states or traits.limits or revises else "",
+        terms,
+    )
 
 
 def _opening_of(question: str) -> tuple[str, Verdict]:
