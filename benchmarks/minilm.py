@@ -15,7 +15,9 @@ def load():
     tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
     tokenizer.enable_padding()
     tokenizer.enable_truncation(256)
-    return tokenizer, onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+    # Idle threads spin, which would count as CPU time.
+    (options := onnxruntime.SessionOptions()).intra_op_num_threads = 1
+    return tokenizer, onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
 
 
 def embed(texts):

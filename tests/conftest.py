@@ -1,6 +1,7 @@
 import os
 import runpy
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,8 @@ def chat_tokenizer():
 @pytest.fixture(scope="session")
 def minilm():
     """A real embedder."""
+    if sys.version_info >= (3, 15):
+        pytest.importorskip("onnxruntime")
     module = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "minilm.py"))
     module["load"]()
     return module["embed"]
