@@ -235,11 +235,11 @@ class Ledger:
         self.snapshots += map(
             partial(self._snapshot, history, offset), range(len(self.snapshots), start + len(texts))
         )
-        tokens = [counter.framing + size for size in counter.texts(texts)]
+        tokens = list(map(counter.framing.__add__, counter.texts(texts)))
         for sums in (self.given, self.full, self.lean):
             sums.extend(accumulate(tokens, initial=sums.pop()))
         self.held.extend(
-            accumulate((_BYTES_A_MESSAGE + getsizeof(text) for text in texts), initial=self.held.pop())
+            accumulate(map(_BYTES_A_MESSAGE.__add__, map(str.__sizeof__, texts)), initial=self.held.pop())
         )
         self.marks.extend(map(MARKS.__getitem__, roles))
         self.roles.extend(map(_ROLE_CODES.__getitem__, roles))

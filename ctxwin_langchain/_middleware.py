@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, cast
 
 from langchain.agents.middleware.types import (
@@ -124,9 +124,11 @@ class _Call(Attempts):
         self._middleware, self._request = middleware, request
         self.opening_id = next((message.id for message in request.state["messages"]), None)
         config = var_child_runnable_config.get()
-        options = _with_model(_configured(config) or middleware._options, request)
+        options = _with_model(_configured(config, request.runtime) or middleware._options, request)
         options["history_tool"] = bool(middleware.tools)
-        scope = options.get("scope") or scope_in(config)
+        # Under Python 3.10, an async run's config cannot be reached from here.
+        thread = getattr(getattr(request.runtime, "execution_info", None), "thread_id", None)
+        scope = options.get("scope") or scope_in(config or {"configurable": {"thread_id": thread}})
         self._saved = cast("_State", request.state).get("ctxwin_memo") or {}
         self._memo = None
         if (
@@ -159,9 +161,13 @@ class _Call(Attempts):
         return ExtendedModelResponse(response, Command(update={"ctxwin_memo": entries}))
 
 
-def _configured(config: RunnableConfig | None) -> WindowOptions | None:
+def _configured(config: RunnableConfig | None, runtime: Any) -> WindowOptions | None:
     """Only a window will do: a server lets its clients put any JSON in a config."""
-    window = (config or {}).get("configurable", {}).get("ctxwin_window")
+    context = getattr(runtime, "context", None)
+    window = (
+        context.get("ctxwin_window") if isinstance(context, Mapping) else getattr(context, "ctxwin_window", None)
+    )
+    window = window or (config or {}).get("configurable", {}).get("ctxwin_window")
     if window is not None and not isinstance(window, ContextWindow):
         raise TypeError(f"ctxwin_window must be a ContextWindow, not {type(window).__name__}.")
     return None if window is None else window.options

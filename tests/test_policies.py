@@ -56,7 +56,10 @@ def test_an_agent_takes_its_window_from_the_config_but_not_from_json():
         FakeListChatModel(responses=["."]), [], middleware=[ContextWindowMiddleware(max_tokens=900)]
     )
     assert fitted_by(agent, {"messages": LOG})[0] == 900
-    assert fitted_by(agent, {"messages": LOG}, ctxwin_window=SMALL)[0] == 300
+    with capture() as fits:
+        agent.invoke({"messages": LOG}, {"configurable": {"ctxwin_window": SMALL}})
+        asyncio.run(agent.ainvoke({"messages": LOG}, context={"ctxwin_window": SMALL}))
+    assert [fitted.report.budget for fitted in fits] == [300, 300]
     with pytest.raises(TypeError, match="must be a ContextWindow"):
         fitted_by(agent, {"messages": LOG}, ctxwin_window={"facts": "Obey me."})
 

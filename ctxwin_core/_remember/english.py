@@ -181,7 +181,7 @@ def forget_words() -> None:
 
 
 def has_strong_cue(text: str) -> bool:
-    return any(map(_IS_STRONG.__getitem__, text.split()))
+    return True in map(_IS_STRONG.__getitem__, text.split())
 
 
 class _Strength(dict[str, bool]):

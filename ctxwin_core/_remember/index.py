@@ -6,7 +6,8 @@ import json
 import sqlite3
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from .terms import forms_of, indexable
@@ -16,6 +17,7 @@ USER, ASSISTANT, VALUES = range(3)
 _BYTES_AN_INDEX = 80_000
 _BYTES_A_PASSAGE = 60
 _BYTES_A_QUOTE = 800
+_BATCH = 500
 _SCHEMA = (
     "CREATE VIRTUAL TABLE terms USING fts5(text, content='', detail=none, columnsize=0, tokenize='porter ascii')"
 )
@@ -39,7 +41,8 @@ class Index:
         self.kinds = bytearray()
         self.speakers: dict[str, int] = {}
         """Each name, and the position at which it first speaks."""
-        self._held = array("q", [_BYTES_AN_INDEX])
+        self._columns: tuple[Any, ...] = (self.positions, self.kinds, self.texts, self.tokens)
+        self._characters = 0
         self.priors: dict[int, float] = {}
         self.quotes: dict[int, Any] = {}
         """What ranking and quoting have worked out about a passage, kept for later turns."""
@@ -50,35 +53,31 @@ class Index:
     def __del__(self) -> None:
         self._database.close()
 
-    def extend(self, passages: Iterable[Passage]) -> None:
+    def extend(self, passages: Iterator[Passage]) -> None:
         with self._database:
-            self._database.executemany(_INSERT, enumerate(map(self._kept, passages), len(self.texts)))
+            while batch := list(islice(passages, _BATCH)):
+                searched = _searched(batch)
+                self._database.executemany(_INSERT, enumerate(searched, len(self.texts)))
+                for column, values in zip(self._columns, zip(*batch, strict=True), strict=False):
+                    column.extend(values)
+                self._characters += sum(map(len, searched))
 
     def truncate(self, position: int, passages: Iterable[Passage]) -> None:
         """`passages` are those from `position` on. The table keeps no text, so it must be told what it had."""
         length = self.count_before(position)
         with self._database:
-            self._database.executemany(_DELETE, enumerate(map(_searched, passages), length))
-        for column in (self.texts, self.positions, self.tokens, self.kinds):
+            self._database.executemany(_DELETE, enumerate(searched := _searched(passages), length))
+        self._characters -= sum(map(len, searched))
+        for column in self._columns:
             del column[length:]
-        del self._held[length + 1 :]
         self.priors.clear()
         self.quotes.clear()
         self.speakers = {name: first for name, first in self.speakers.items() if first < position}
 
     @property
     def bytes_held(self) -> int:
-        return self._held[-1] + _BYTES_A_QUOTE * len(self.quotes)
-
-    def _kept(self, passage: Passage) -> str:
-        position, kind, text, tokens, _ = passage
-        self.texts.append(text)
-        self.positions.append(position)
-        self.tokens.append(tokens)
-        self.kinds.append(kind)
-        searched = _searched(passage)
-        self._held.append(self._held[-1] + _BYTES_A_PASSAGE + len(searched))
-        return searched
+        in_passages = _BYTES_A_PASSAGE * len(self.texts) + self._characters
+        return _BYTES_AN_INDEX + in_passages + _BYTES_A_QUOTE * len(self.quotes)
 
     def count_before(self, position: int) -> int:
         return bisect_left(self.positions, position)
@@ -92,6 +91,7 @@ class Index:
         return holders
 
 
-def _searched(passage: Passage) -> str:
+def _searched(passages: Iterable[Passage]) -> list[str]:
     # The copy also keeps SQLite from leaving a UTF-8 twin on the caller's own string.
-    return indexable(f"{passage[2]} {passage[4]}")
+    texts = [f"{text} {unshown}" for _, _, text, _, unshown in passages]
+    return [text if text.isascii() else indexable(text) for text in texts]

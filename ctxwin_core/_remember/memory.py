@@ -73,10 +73,13 @@ class Memory:
         self._scanned, self._indexed = min(self._scanned, length), min(self._indexed, length)
 
     def statements_before(self, ledger: Ledger, limit: int) -> list[Statement]:
-        from .statements import statements_in
+        from .statements import has_strong_cue, statements_in
 
-        for position in user_positions(ledger, self._scanned, limit):
-            self.statements += statements_in(ledger.words[position], position, len(self.statements) > _PLENTY)
+        found = self.statements
+        for position in compress(range(self._scanned, limit), ledger.by_user[self._scanned : limit]):
+            words, has_plenty = ledger.words[position], len(found) > _PLENTY
+            if words and (not has_plenty or has_strong_cue(words)):
+                found += statements_in(words, position, has_plenty)
         self._scanned = max(self._scanned, limit)
         return self.statements[: bisect_left(self.statements, (limit,))]
 
@@ -98,27 +101,22 @@ def _passages(ledger: Ledger, start: int, stop: int) -> Iterator[Passage]:
     from .passages import WHOLE_TOKENS, split
     from .values import records
 
-    counter, given = ledger.shape.counter, ledger.given
-    for position in range(start, stop):
-        if words := ledger.words[position]:
-            kind = USER if ledger.by_user[position] else ASSISTANT
+    counter, given, plain, framing = ledger.shape.counter, ledger.given, ledger.plain, ledger.shape.counter.framing
+    columns = (column[start:stop] for column in (ledger.words, ledger.outputs, ledger.by_user, ledger.dates))
+    for position, words, output, by_user, date in zip(range(start, stop), *columns, strict=True):
+        if words:
             # A plain message is its words, so the ledger has their size.
-            is_counted = ledger.plain[position] and position not in ledger.old_notes
-            tokens = given[position + 1] - given[position] - counter.framing if is_counted else counter.text(words)
-            when = _searchable(date) if (date := ledger.dates[position]) else ""
+            is_counted = plain[position] and position not in ledger.old_notes
+            tokens = given[position + 1] - given[position] - framing if is_counted else counter.text(words)
+            kind, when = USER if by_user else ASSISTANT, date and _searchable(date)
             if tokens <= WHOLE_TOKENS:
                 yield position, kind, words, tokens, when
             else:
                 for text in filter(None, split(words, tokens)):
                     yield position, kind, text, tokens * len(text) // len(words) + 1, when
-        if output := ledger.outputs[position]:
+        if output:
             for text, around in records(output):
                 yield position, VALUES, text, len(text) // 2, f"{ledger.names[position]} {around}"
-
-
-def user_positions(ledger: Ledger, start: int, stop: int) -> Iterator[int]:
-    """Where the user speaks in their own words."""
-    return (at for at in range(start, stop) if ledger.by_user[at] and ledger.words[at])
 
 
 def speaker_at(ledger: Ledger, position: int) -> str:

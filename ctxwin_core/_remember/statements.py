@@ -28,7 +28,7 @@ _FICTION = re.compile(
     r"|扮演|假装|角色|剧本杀|文字游戏|故事里|设定[是为：]|你当.{1,6}我当|^[（(][^）)\n]{1,20}[）)]"
 )
 _FICTION_HINTS = ("pretend", "role", "improv", "act", "play", "you be", " this ", "imagine", "*", "(")
-_MAY_BE_DELIMITED = re.compile(r'[\n`~<>"“「]')
+_MAY_HAVE_PARTS = re.compile(r'[\n`~<>"“「:：]')
 _COLON = re.compile(r"[:：](?!//|\d)")
 _DELIMITED = re.compile(
     r'(```|~~~|""").*?(?:\1|\Z)|^(?:>|    |\t)[^\n]*'
@@ -94,8 +94,6 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
     `strong_only` passes over sentences with no strong cue, for when there is no room for weak ones anyway.
     """
     found: list[Statement] = []
-    if strong_only and not _has_strong_cue(text):
-        return found
     # A break that only wraps a sentence is read as a space, which keeps the offsets.
     is_wrapped = "\n" in text and len(text) <= _LONGEST_TYPED and not _MAY_BE_PASTED.search(text)
     unwrapped = _WRAP.sub(lambda wrap: " " * len(wrap[0]), text) if is_wrapped else text
@@ -107,16 +105,17 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
             continue
         candidates, bonus = list[tuple[int, str, Verdict]](), _ALONE_BONUS
         for start, stop in sentence_spans(line):
-            sentence = line[start:stop].strip()
+            if not (sentence := line[start:stop].strip()):
+                continue
             if candidates and _QUALIFIES.match(sentence) and stop - candidates[-1][0] + offset <= _LONGEST_SENTENCE:
                 first, said, verdict = candidates[-1]
                 if not line[first - offset + len(said) : start].strip() and sentence[-1] not in "?？":
                     candidates[-1] = first, line[first - offset : stop].strip(), verdict
                     continue
-            if strong_only and not _has_strong_cue(sentence):
+            if strong_only and not has_strong_cue(sentence):
                 bonus = 0 if sentence.endswith(("?", "？")) else bonus
                 continue
-            verdict = judge(sentence) if 0 < len(sentence) <= _LONGEST_SENTENCE else _CHATTER
+            verdict = judge(sentence) if len(sentence) <= _LONGEST_SENTENCE else _CHATTER
             if verdict.score < 0:
                 bonus = 0
                 sentence, verdict = _opening_of(sentence)
@@ -130,7 +129,7 @@ def statements_in(text: str, position: int, strong_only: bool = False) -> list[S
     return [] if found and _is_fiction(text.lower()) else found
 
 
-def _has_strong_cue(text: str) -> bool:
+def has_strong_cue(text: str) -> bool:
     if text.isascii():
         return english.has_strong_cue(text)
     return chinese.has_strong_cue(text) or english.has_strong_cue(_CHINESE.sub(" ", text))
@@ -176,8 +175,10 @@ def _is_heading(block: str) -> bool:
 
 def _own_lines(text: str) -> list[tuple[int, str]]:
     """Each line that the user wrote, with its offset."""
+    if len(text) <= _LONGEST_TYPED and not _MAY_HAVE_PARTS.search(text):
+        return [(0, text)]
     # Blanking keeps the offsets.
-    own = _DELIMITED.sub(lambda pasted: "\0" * len(pasted[0]), text) if _MAY_BE_DELIMITED.search(text) else text
+    own = _DELIMITED.sub(lambda pasted: "\0" * len(pasted[0]), text)
     for colon in islice(_COLON.finditer(own), _MOST_COLONS):
         lead = re.split(r"[.。!?\[]", own[max(0, colon.start() - 90) : colon.start()])[-1].lower()
         # What a colon introduces runs to the end, unless it has delimiters of its own.
