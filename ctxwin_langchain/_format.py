@@ -46,10 +46,6 @@ _SPEAKERS: dict[type, Role] = {HumanMessage: "user", AIMessage: "assistant", AIM
 _NO_REFUSAL = {"refusal": None}
 _UNSEEN_FIELDS = frozenset({"id", "artifact", "response_metadata", "usage_metadata"})
 _GEMINI_SIGNATURES = "__gemini_function_call_thought_signatures__"
-# The snapshots of messages that are nothing but their text, less that text.
-_BARE: dict[type, Any] = {
-    kind: {**freeze(vars(kind(""))), "content": ANYTHING} for kind in (HumanMessage, AIMessage)
-}
 
 
 class LangChainFormat:
@@ -120,9 +116,6 @@ class LangChainFormat:
         return map(getattr, messages, repeat("__dict__"), messages)
 
     def snapshot(self, message: Any) -> object:
-        bare = _BARE.get(type(message))
-        if bare is not None and bare == (fields := message.__dict__) and type(text := fields["content"]) is str:
-            return {**bare, "content": text}
         if not _is_message_type(type(message)):
             return freeze(message)
         fields = vars(message).copy()
