@@ -23,16 +23,18 @@ def _chinese(rng: random.Random, size: int) -> str:
 
 def turns(kind: str, seed: object):
     """Endless turns of "chat", "chinese" or "tools", each a list of messages that ends with the answer."""
+    # The sizes do not depend on the seed, so that every tool gets a conversation of the same shape.
+    size = random.Random(kind).randint
     rng, say = random.Random(str(seed)), _chinese if kind == "chinese" else _english
     while True:
-        turn = [{"role": "user", "content": say(rng, rng.randint(8, 30)) + rng.choice(".?")}]
+        turn = [{"role": "user", "content": say(rng, size(8, 30)) + rng.choice(".?")}]
         if kind == "tools":
             key, arguments = f"call_{rng.getrandbits(40):x}", json.dumps({"query": say(rng, 4)})
             call = {"id": key, "type": "function", "function": {"name": "search", "arguments": arguments}}
-            rows = [{"id": rng.getrandbits(20), "title": say(rng, 10)} for _ in range(rng.randint(1, 20))]
+            rows = [{"id": rng.getrandbits(20), "title": say(rng, 10)} for _ in range(size(1, 20))]
             turn.append({"role": "assistant", "content": None, "tool_calls": [call]})
             turn.append({"role": "tool", "tool_call_id": key, "content": json.dumps(rows)})
-        yield [*turn, {"role": "assistant", "content": say(rng, rng.randint(15, 60))}]
+        yield [*turn, {"role": "assistant", "content": say(rng, size(15, 60))}]
 
 
 def conversation(kind: str, size: int, later: int):

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import json
 
 import numpy
@@ -14,6 +15,7 @@ from llama_index.core.base.llms.types import ChatMessage, ChatResponse, ToolCall
 from llama_index.core.embeddings import MockEmbedding
 from llama_index.core.llms import MockLLM
 from llama_index.core.memory import ChatMemoryBuffer, ChatSummaryMemoryBuffer, Memory, VectorMemoryBlock
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.vector_stores import SimpleVectorStore, VectorStoreQueryResult
 
 from ctxwin_core import ContextWindow
@@ -187,7 +189,6 @@ class LlamaIndex(Session):
         converted = []
         for message in messages:
             extra = {"tool_call_id": message["tool_call_id"]} if message["role"] == "tool" else {}
-            extra |= {"name": message["name"]} if message["role"] != "tool" and "name" in message else {}
             converted.append(ChatMessage(message["content"], role=message["role"], additional_kwargs=extra))
             for call in message.get("tool_calls") or ():
                 name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
@@ -283,11 +284,25 @@ class Flushing(WindowMemory):
 class VectorBlock(WindowMemory):
     def make(self, limit):
         block = VectorMemoryBlock(
-            vector_store=_Vectors(), embed_model=_MiniLM(384), similarity_top_k=10, retrieval_context_window=2
+            vector_store=_Vectors(),
+            embed_model=_MiniLM(384),
+            similarity_top_k=10,
+            retrieval_context_window=2,
+            node_postprocessors=[_Within(tokens=limit * 3 // 5)],
         )
         return Memory.from_defaults(
             token_limit=limit, chat_history_token_ratio=0.35, token_flush_size=60, memory_blocks=[block]
         )
+
+
+class _Within(BaseNodePostprocessor):
+    """Left to itself, the block sends all that it retrieves, whatever the limit."""
+
+    tokens: int
+
+    def _postprocess_nodes(self, nodes, query_bundle=None):
+        sizes = itertools.accumulate(len(_encode(node.text)) for node in nodes)
+        return [node for node, size in zip(nodes, sizes, strict=True) if size <= self.tokens]
 
 
 @functools.cache

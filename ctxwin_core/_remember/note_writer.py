@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -137,8 +138,11 @@ class NoteWriter:
             limit -= excess
 
     def _spoken(self, hidden: Hidden) -> Hidden:
-        """`hidden` less the tool results, so that a new stub does not make anchors be chosen again."""
-        changed = frozenset(at for at in hidden.changed if self._ledger.words[at])
+        """`hidden` less the changed messages that state nothing, so that a new one does not cost a new choice."""
+        changed = frozenset(at for at in hidden.changed if self._ledger.by_user[at])
+        if changed:
+            statements = self._memory.statements_before(self._ledger, max(changed) + 1)
+            changed &= {found.position for found in statements[bisect_left(statements, (min(changed),)) :]}
         limit = max(
             next((start for start, stop in hidden.shown if stop == hidden.limit), hidden.limit),
             max(changed, default=-1) + 1,

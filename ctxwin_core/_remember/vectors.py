@@ -52,8 +52,9 @@ class Vectors:
         (wanted,) = yield from self._embed(shelf.local(), asking or embedder, [query], "query")
         cosines = passages @ wanted
         deviations = (cosines - cosines.mean()) / max(float(cosines.std()), 1e-6) - _LEAST_DEVIATIONS
-        best = numpy.argsort(-deviations, kind="stable")[:_MOST_ALIKE]
-        return {int(at): round(_WEIGHT * float(deviations[at]), 3) for at in best if deviations[at] > 0}
+        near = numpy.flatnonzero(deviations > 0)
+        best = near[numpy.argsort(-deviations[near], kind="stable")[:_MOST_ALIKE]]
+        return {int(at): round(_WEIGHT * float(deviations[at]), 3) for at in best}
 
     def _embed(self, shelf: Shelf, function: Callable[..., Any], texts: Sequence[str], kind: str) -> Plan[Any]:
         keys = {text: f"{kind}-{digest_of(self._name, text)}" for text in texts}
