@@ -20,7 +20,23 @@ from ctxwin_core import ContextWindow
 from ctxwin_core._remember.terms import is_chinese
 from ctxwin_core.evaluate import replay
 
-CONTENDERS = {"ctxwin": tools.Dicts, "ctxwin, summarizer": tools.Summarizing, **tools.PEERS}
+
+class PrunedBuffer(tools.Buffer):
+    """It is quadratic in the log, and never goes back to what it has left out. So that is deleted."""
+
+    def get(self):
+        sent = super().get()
+        if (view := sent[len(self.lead) :]) and view[0].role == "user":
+            self.memory.set(view)
+        return sent
+
+
+CONTENDERS = {
+    "ctxwin": tools.Dicts,
+    "ctxwin, summarizer": tools.Summarizing,
+    **tools.PEERS,
+    "ChatMemoryBuffer": PrunedBuffer,
+}
 # It sends what trim_messages does.
 del CONTENDERS["trim_messages, cached counts"]
 NOT_STANDING = ("small talk", "question", "role-play", "one-off request")

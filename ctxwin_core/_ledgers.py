@@ -16,12 +16,13 @@ from weakref import WeakSet
 
 from ._errors import BudgetError
 from ._ledger import Ledger, Shape
+from ._memo import CACHE_BYTES
 from ._message import describe
 from ._snapshot import unchanged
 
 _Key = tuple[Shape, int, int]
 
-MAX_BYTES = 192 * 2**20
+MAX_BYTES = CACHE_BYTES * 5 // 8
 
 _BYTES_A_LEDGER = 3_000
 # A ledger is filed under its last few messages, because the very last is often replaced by the next turn.

@@ -8,9 +8,21 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 _BYTES_AN_ENTRY = 300
+
+
+def _cache_bytes() -> int:
+    megabytes = os.environ.get("CTXWIN_CACHE_MB", "").strip() or "256"
+    if not megabytes.isdecimal():
+        raise ValueError(f"CTXWIN_CACHE_MB must be a whole number of megabytes, not {megabytes!r}.")
+    return int(megabytes) * 2**20
+
+
+CACHE_BYTES = _cache_bytes()
+"""For the whole process. What the ledgers and the memo leave is for the caches of words, and for the allocator."""
 
 
 class Identity:
@@ -23,7 +35,24 @@ class Identity:
         return hash(type(self.value))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Identity) and (self.value is other.value or self.value == other.value)
+        if not isinstance(other, Identity):
+            return False
+        return self.value is other.value or self.value == other.value or _is_same_function(self.value, other.value)
+
+
+def _is_same_function(one: object, other: object) -> bool:
+    """A lambda in a request handler is a new object each time, of the same code over the same objects."""
+    if not (isinstance(one, FunctionType) and isinstance(other, FunctionType) and one.__code__ is other.__code__):
+        return False
+    with suppress(ValueError):  # A variable that it closes over has no value yet.
+        return _held_by(one) == _held_by(other)
+    return False
+
+
+def _held_by(function: FunctionType) -> list[int]:
+    closed_over = (cell.cell_contents for cell in function.__closure__ or ())
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    return list(map(id, (function.__globals__, *closed_over, *defaults)))
 
 
 class Memo:
@@ -79,4 +108,4 @@ _holders: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary
 TEXT_CACHES: list[Callable[[], object]] = []
 """Each empties a cache of words or sentences that all conversations share, and so that any may have added to."""
 
-MEMO = Memo(48 * 2**20)
+MEMO = Memo(CACHE_BYTES * 3 // 16)

@@ -7,9 +7,8 @@ import pytest
 from ctxwin_core import WindowOptions
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
-]
+MANUAL = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = [page for page in MANUAL if "```python" in page.read_text("utf-8")]
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
@@ -23,6 +22,16 @@ def test_the_examples_on_a_page_run_and_print_what_it_shows(page, capsys, chat_t
             exec(compile(block, str(page), "exec"), names)
         else:
             assert capsys.readouterr().out == block
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def test_every_option_is_documented():

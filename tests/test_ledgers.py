@@ -1,4 +1,7 @@
 import copy
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy
@@ -107,3 +110,11 @@ def test_threads_sharing_a_window_get_the_single_threaded_result():
         expected = [window.fit(log).messages for log in logs]
     with ThreadPoolExecutor(16) as pool:
         assert list(pool.map(lambda log: window.fit(log).messages, logs)) == expected
+
+
+@pytest.mark.parametrize(("megabytes", "printed"), [("8", "5242880"), ("lots", "must be a whole number")])
+def test_the_environment_sets_the_bound(megabytes, printed):
+    program = "from ctxwin_core._ledgers import MAX_BYTES; print(MAX_BYTES)"
+    environment = {**os.environ, "CTXWIN_CACHE_MB": megabytes}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert printed in done.stdout + done.stderr

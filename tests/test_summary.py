@@ -332,3 +332,12 @@ def test_a_sync_summarizer_outlives_the_event_loop_and_an_async_one_that_cannot_
     asyncio.run(request(window := window_with(endless, background=True)))
     assert "was cut off" in caplog.text
     assert "failed earlier" in window.fit(LOG[:71]).report.problems[0]
+
+
+def test_a_lambda_made_in_each_request_keeps_its_summary_unless_it_calls_another_model():
+    def request(model):
+        return summary_in(ContextWindow(max_tokens=1000, summarizer=lambda prompt: model(prompt)).fit(numbered(61)))
+
+    one, other = Summarizer(), Summarizer()
+    assert request(one) == request(one) == request(other) == "Digest 1."
+    assert len(one.prompts) == len(other.prompts) == 1
