@@ -22,9 +22,9 @@ from ._snapshot import unchanged
 
 _Key = tuple[Shape, int, int]
 
-MAX_BYTES = CACHE_BYTES * 5 // 8
+MAX_BYTES = CACHE_BYTES * 9 // 16
 
-_BYTES_A_LEDGER = 3_000
+_BYTES_A_LEDGER = 4_000
 # A ledger is filed under its last few messages, because the very last is often replaced by the next turn.
 _TAIL_KEYS = 2
 _TAIL_PROBES = 8

@@ -112,7 +112,7 @@ def test_threads_sharing_a_window_get_the_single_threaded_result():
         assert list(pool.map(lambda log: window.fit(log).messages, logs)) == expected
 
 
-@pytest.mark.parametrize(("megabytes", "printed"), [("8", "5242880"), ("lots", "must be a whole number")])
+@pytest.mark.parametrize(("megabytes", "printed"), [("8", "4718592"), ("lots", "must be a whole number")])
 def test_the_environment_sets_the_bound(megabytes, printed):
     program = "from ctxwin_core._ledgers import MAX_BYTES; print(MAX_BYTES)"
     environment = {**os.environ, "CTXWIN_CACHE_MB": megabytes}

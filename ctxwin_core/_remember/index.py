@@ -14,7 +14,7 @@ from .terms import forms_of, indexable
 
 USER, ASSISTANT, VALUES = range(3)
 
-_BYTES_AN_INDEX = 80_000
+_BYTES_AN_INDEX = 110_000
 _BYTES_A_PASSAGE = 60
 _BYTES_A_QUOTE = 800
 _BATCH = 500
