@@ -8,6 +8,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
+from operator import is_
 from types import FunctionType
 from typing import Any
 
@@ -35,24 +36,29 @@ class Identity:
         return hash(type(self.value))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Identity):
-            return False
-        return self.value is other.value or self.value == other.value or _is_same_function(self.value, other.value)
+        return isinstance(other, Identity) and (self.value is other.value or self.value == other.value)
 
 
-def _is_same_function(one: object, other: object) -> bool:
-    """A lambda in a request handler is a new object each time, of the same code over the same objects."""
-    if not (isinstance(one, FunctionType) and isinstance(other, FunctionType) and one.__code__ is other.__code__):
-        return False
-    with suppress(ValueError):  # A variable that it closes over has no value yet.
-        return _held_by(one) == _held_by(other)
-    return False
+class Likeness(Identity):
+    """A lambda in a request handler is a new object each time, of the same code over the same objects.
 
+    Not for a tokenizer or an embedder, whose results must never be mixed with those of an earlier one.
+    """
 
-def _held_by(function: FunctionType) -> list[int]:
-    closed_over = (cell.cell_contents for cell in function.__closure__ or ())
-    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    return list(map(id, (function.__globals__, *closed_over, *defaults)))
+    def __init__(self, value: object) -> None:
+        super().__init__(value)
+        self._parts: tuple[object, ...] = (value,)
+        with suppress(ValueError):  # A variable that it closes over has no value yet.
+            if isinstance(value, FunctionType):
+                named = map(value.__globals__.get, value.__code__.co_names)
+                closed_over = (cell.cell_contents for cell in value.__closure__ or ())
+                defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
+                self._parts = (value.__code__, *named, *closed_over, *defaults)
+
+    __hash__ = Identity.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) or (isinstance(other, Likeness) and all(map(is_, self._parts, other._parts)))
 
 
 class Memo:

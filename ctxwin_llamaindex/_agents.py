@@ -37,14 +37,14 @@ def with_context_window(
     if not isinstance(agent, (AgentWorkflow, BaseWorkflowAgent)):
         raise TypeError(f"Expected an agent or an AgentWorkflow, not {type(agent).__name__}.")
     for member in agent.agents.values() if isinstance(agent, AgentWorkflow) else [agent]:
-        _Hook(member, {name: value for name, value in given.items() if value is not None})
+        _Hook(member, agent, {name: value for name, value in given.items() if value is not None})
     return agent
 
 
 class _Hook:
     """Stands between one agent and its LLM."""
 
-    def __init__(self, agent: Any, options: dict[str, Any]) -> None:
+    def __init__(self, agent: Any, workflow: Any, options: dict[str, Any]) -> None:
         if "take_step" in vars(agent):
             raise ValueError(f"The agent {agent.name!r} has a context window already.")
         self._agent, self._llm, self._take_step, self._options = agent, agent.llm, agent.take_step, options
@@ -55,7 +55,7 @@ class _Hook:
             vars(agent.llm)[method] = self._fitting(method, "messages")
             vars(agent.llm)[f"{method}_with_tools"] = self._fitting(f"{method}_with_tools", "chat_history")
         vars(agent.llm)["acomplete"] = self._complete
-        self._finalize = agent.finalize
+        self._finalize, self._workflow = agent.finalize, workflow
         vars(agent).update(take_step=self._step, finalize=self._finish)
         if options.get("history_tool"):
             tool = FunctionTool.from_defaults(async_fn=self._read, name=TOOL_NAME, description=TOOL_DESCRIPTION)
@@ -92,9 +92,10 @@ class _Hook:
 
     async def _finish(self, ctx: Context, output: Any, memory: Any) -> Any:
         """For `output_cls`, the framework next writes its memory out as one text, in which no mark can be seen."""
-        output, log = await self._finalize(ctx, output, memory), await memory.aget_all()
-        expired = expired_in(log, CHAT_MESSAGES, self._window(memory).options.get("clock"))
-        _expired.set([_in_transcript(log[position]) for position in expired])
+        output = await self._finalize(ctx, output, memory)
+        if self._agent.output_cls or self._workflow.output_cls:
+            log, clock = await memory.aget_all(), self._window(memory).options.get("clock")
+            _expired.set([_in_transcript(log[at]) for at in expired_in(log, CHAT_MESSAGES, clock)])
         return output
 
     async def _complete(self, prompt: str, *positional: Any, **named: Any) -> Any:

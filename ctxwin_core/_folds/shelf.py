@@ -12,7 +12,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._errors import BadReplyError
-from .._memo import MEMO, TEXT_CACHES, Identity, ticket_for
+from .._memo import MEMO, TEXT_CACHES, Identity, Likeness, ticket_for
 from .._plan import Invocation, Plan
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ class Desk:
     def shelf(self, maker: object, *, is_bulky: bool = False) -> Shelf:
         """For what `maker` makes. With no store to say otherwise, two makers never share an entry."""
         is_stored = self.store is not None and not (is_bulky and getattr(self.store, "is_small", False))
-        return Shelf(self, (*self.place, None if is_stored and not is_bulky else Identity(maker)), is_stored)
+        name = Identity(maker) if is_bulky else None if is_stored else Likeness(maker)
+        return Shelf(self, (*self.place, name), is_stored)
 
     def attempt(self, name: str, step: Plan[T]) -> Plan[T | None]:
         """Run an optional step, giving None if it fails."""
