@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from itertools import filterfalse
 from typing import Any
 
+from ._counter import Counter
 from ._errors import BadReplyError
 from ._folds.digests import digest_of
 from ._folds.shelf import Desk, Shelf
 from ._frame import Frame
 from ._ledger import Ledger
+from ._message import Message
 from ._plan import Invocation, Plan
 from ._reduce import CONDENSED, REPEAT, Rewrite, compressible
 from ._steps import ASIDE, JOINED, TURN
@@ -32,18 +35,12 @@ def compress(frame: Frame, ledger: Ledger, desk: Desk) -> Plan[None]:
     if options.get("compress") and not ("max_turns" in options and options.get("keep_first_turns")):
         rewrites = dict.fromkeys(_repeated(ledger, start), REPEAT)
     if compressor := options.get("compressor"):
-        shelf, question, stop = (
-            desk.shelf(compressor, is_bulky=True).local(),
-            ledger.marks.rfind(TURN),
-            _older(ledger),
-        )
-        has_failed = False
-        for at in range(start, stop):
-            if at in rewrites or at == question:
-                continue
-            rewrite = ledger.rewrites.get(at)
-            if rewrite in (None, REPEAT):
-                condensing = _condensed(compressor, frame, ledger, at, shelf)
+        shelf, stop, has_failed = desk.shelf(compressor, is_bulky=True).local(), _older(ledger), False
+        omitted = (entry.position for entry in ledger.entries_in(start, stop) if entry.omitted)
+        left = {ledger.marks.rfind(TURN), *ledger.pinned, *ledger.deadlines, *omitted, *rewrites}
+        for at in filterfalse(left.__contains__, range(start, stop)):
+            if (rewrite := ledger.rewrites.get(at)) is None or rewrite is REPEAT:
+                condensing = _condensed(compressor, ledger.original(frame.history, at), ledger.shape.counter, shelf)
                 rewrite = None if has_failed else (yield from desk.attempt("compressor", condensing))
                 has_failed = rewrite is None
             if rewrite:
@@ -73,11 +70,10 @@ def _older(ledger: Ledger) -> int:
     return position
 
 
-def _condensed(compressor: Any, frame: Frame, ledger: Ledger, position: int, shelf: Shelf) -> Plan[Rewrite]:
+def _condensed(compressor: Any, message: Message, counter: Counter, shelf: Shelf) -> Plan[Rewrite]:
     texts: dict[int, str] = {}
-    is_left = position in ledger.deadlines or position in ledger.pinned or ledger.entry(position).omitted
-    for at, body in () if is_left else compressible(ledger.original(frame.history, position)):
-        if ledger.shape.counter.text(body.text) < _LEAST_TOKENS:
+    for at, body in compressible(message):
+        if counter.text(body.text) < _LEAST_TOKENS:
             continue
         if (text := shelf.peek(key := f"compressed-{digest_of(body.text)}")) is None:
             if not isinstance(text := (yield Invocation(compressor, (body.text,))), str):

@@ -11,7 +11,7 @@ from ._counter import Counter, counter_for
 from ._errors import BudgetError
 from ._folds.shelf import Desk
 from ._models import rates_of
-from ._options import checked, whole_number
+from ._options import checked, refuse_unknown, whole_number
 from ._plan import Plan, arun, run
 from ._request import listed
 from ._shorten import shortened
@@ -50,8 +50,7 @@ class DocumentWindow:
     """Chooses the retrieved passages to send: the best that fit, no two alike, and the strongest at the ends."""
 
     def __init__(self, **options: Unpack[DocumentOptions]) -> None:
-        if unknown := options.keys() - (known := DocumentOptions.__optional_keys__):
-            raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(sorted(known))}.")
+        refuse_unknown(options, DocumentOptions.__optional_keys__)
         top_k, similarity = options.pop("top_k", None), options.pop("similarity", None)
         self._options = checked(options)
         self._budget = whole_number("max_tokens", options.get("max_tokens"), 1)

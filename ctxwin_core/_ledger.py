@@ -176,7 +176,7 @@ class Ledger:
             return
         if self.rewrites and unchanged < len(self):
             # An edit may also move the results of its step.
-            start = self.marks.rfind(TURN, 0, unchanged)
+            start = max(self.marks.rfind(mark, 0, unchanged) for mark in (TURN, STEP))
             self.rewrites = {at: rewrite for at, rewrite in self.rewrites.items() if at < start}
         self._read_from(history, unchanged, offset)
         if broken := [entry.source for entry in self.entries_in(unchanged, len(self)) if entry.is_broken]:
@@ -192,12 +192,14 @@ class Ledger:
     def _read_from(self, history: Sequence[Any], unchanged: int, offset: int) -> None:
         """Messages stream through one at a time, which spares the garbage collector on a long first call."""
         shape = self.shape
-        # Under these options a turn costs less once it is finished, so it is read again whole.
+        # Under these options a turn costs less once it is finished, so it is then read again whole.
         by_turn = shape.drop_tool_steps or shape.max_message_tokens or shape.sheds_reasoning or shape.tidies
         start = max(0, self.marks.rfind(TURN, 0, unchanged))
-        start = (
-            start if by_turn or start in self.deadlines else max(start, self.marks.rfind(STEP, start, unchanged))
-        )
+        step = max(start, self.marks.rfind(STEP, start, unchanged))
+        if step > start and not (
+            (by_turn or start in self.deadlines) and self._may_end(history, unchanged, offset)
+        ):
+            start = step
         self._truncate(start)
         del self.snapshots[unchanged:]
 
@@ -217,6 +219,12 @@ class Ledger:
                 shed_finished_reasoning(slots)
         for slot in slots:
             self._append(slot, slot is question)
+
+    def _may_end(self, history: Sequence[Any], unchanged: int, offset: int) -> bool:
+        """Whether another turn followed the one that `unchanged` lies in, or may now."""
+        new = (describe(self.shape.format, history[at], offset + at) for at in range(unchanged, len(history)))
+        speaks = (message.role == "user" and (message.has_own_words or not message.is_result) for message in new)
+        return self.marks.find(TURN, unchanged) >= 0 or any(speaks)
 
     def _read_plain_run(self, history: Sequence[Any], start: int, offset: int) -> int:
         """Take in the plain talk that follows `start` a column at a time, which is several times faster.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
@@ -137,7 +137,7 @@ _KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "compressor": (callable, "a function of a text"),
     "clock": (callable, "a function that gives the time"),
-    "summarizer": (callable, "a function of a prompt"),
+    "summarizer": (callable, "a function of a prompt, or in an adapter a model object"),
     "summary_prompt": (lambda value: isinstance(value, str), "a text"),
     "summarizer_timeout": (lambda value: isinstance(value, (int, float)) and value > 0, "a positive number"),
     "background": (lambda value: isinstance(value, bool) or callable(value), "True, False or a function of a job"),
@@ -159,9 +159,7 @@ _LOSSY = ("summarizer", "extractor", "compress", "compressor", "max_message_toke
 
 def checked(options: Mapping[str, Any]) -> WindowOptions:
     """The options that are set, once each has been found possible."""
-    known = WindowOptions.__optional_keys__
-    if unknown := options.keys() - known:
-        raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(sorted(known))}.")
+    refuse_unknown(options, WindowOptions.__optional_keys__)
     given: Any = {name: value for name, value in options.items() if value is not None}
     for name, value in given.items():
         if name in _LEAST:
@@ -190,6 +188,14 @@ def checked(options: Mapping[str, Any]) -> WindowOptions:
         raise missing_extra("embedder", "embeddings")
     result: WindowOptions = given
     return result
+
+
+def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
+    if unknown := options.keys() - known:
+        from difflib import get_close_matches
+
+        guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(min(unknown), known, 1))
+        raise TypeError(f"Unknown option {min(unknown)!r}.{guess} For another tool's options, see docs/moving.md.")
 
 
 def _facts(given: Any) -> tuple[str, ...]:

@@ -62,11 +62,13 @@ def reduced(
             if text.strip() and counter.text(text) < counter.text(sent.bodies[at].text)
         }
 
-    if shape.tidies and not is_question:
+    # A signature or a citation rests on the text as it is.
+    is_free = not (message.sealed or message.other or is_question)
+    if shape.tidies and is_free:
         from ._tidy import tidied
 
         take(smaller({at: tidied(body.text) for at, body in compressible(message)}), TIDIED)
-    if rewrite and rewrite.texts:
+    if rewrite and is_free:
         take(smaller(rewrite.texts), CONDENSED)
     if cap and tokens > cap and (shape.shorten_question or not is_question):
         edits = Shrinker(shape).shrink({0: sent}, {0: message}, tokens - cap)
@@ -83,8 +85,8 @@ def reduced(
 
 
 def compressible(message: Message) -> list[tuple[int, Body]]:
-    """Not a system message, the user's words beside a result, or text that a signature or a citation rests on."""
-    if message.role == "system" or message.sealed or message.other:
+    """Not a system message, nor the user's words beside a result."""
+    if message.role == "system":
         return []
     return [
         (at, body) for at, body in enumerate(message.bodies) if body.answers is not None or not message.is_result

@@ -47,9 +47,7 @@ class ContextWindow:
     """
 
     def __init__(self, base: ContextWindow | None = None, /, **options: Unpack[WindowOptions]) -> None:
-        if base is not None and not isinstance(base, ContextWindow):
-            raise TypeError(f"Expected a ContextWindow, not {base!r:.40}. Options go by name: max_tokens=4000.")
-        self._options: WindowOptions = checked({**(base._options if base else {}), **options})
+        self._options: WindowOptions = checked({**options_of(base), **options})
         self._budget = resolve(self._options)
         if "summarizer" in self._options or "extractor" in self._options:
             check_sizes(self._options, self._budget.tokens)
@@ -166,6 +164,8 @@ class ContextWindow:
         return fitted
 
     def _desk(self, scope: str | None) -> Desk:
+        if isinstance(scope, (list, Mapping)):
+            raise TypeError(f"scope is the conversation's id, not a {type(scope).__name__}.")
         scope, store = self._options.get("scope") if scope is None else str(scope), self._options.get("memo")
         if store is not None and scope is None:
             raise ValueError(
@@ -185,3 +185,12 @@ class ContextWindow:
                 on_fit(report)
             except Exception:
                 _log.exception("The on_fit callback failed; the request goes ahead.")
+
+
+def options_of(window: ContextWindow | None) -> WindowOptions:
+    """What a window that was given as a base passes on."""
+    if window is not None and not isinstance(window, ContextWindow):
+        raise TypeError(
+            f"Expected a ContextWindow, not {window!r:.40}. Options go by name: max_tokens=4000, summarizer=llm."
+        )
+    return {} if window is None else window.options

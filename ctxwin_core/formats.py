@@ -22,6 +22,7 @@ from ._message import (
 from ._plan import Hook
 from ._snapshot import ANYTHING, freeze
 from ._vocabulary import missing_extra
+from ._window import options_of
 
 __all__ = [
     "ANYTHING",
@@ -44,6 +45,7 @@ __all__ = [
     "holder_of",
     "joined",
     "missing_extra",
+    "options_of",
     "read_call",
     "read_calls",
     "read_content",

@@ -12,7 +12,7 @@ from langchain_core.messages import BaseMessage
 from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
-from ctxwin_core.formats import ticket_for
+from ctxwin_core.formats import options_of, ticket_for
 
 from ._format import MESSAGES
 from ._options import translated
@@ -47,7 +47,7 @@ class WindowedChatMessageHistory(BaseChatMessageHistory):
         if store is not None and not hasattr(store, "add_messages"):
             raise TypeError(f"store must be a chat message history, not {type(store).__name__}.")
         self.store = _ListHistory() if store is None else store
-        given = {**(window.options if window else {}), **options}
+        given = {**options_of(window), **options}
         self._goes_by_opening = False
         if given.get("scope") is None:
             session = getattr(self.store, "session_id", None) or getattr(self.store, "_session_id", None)

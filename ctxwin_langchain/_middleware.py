@@ -23,7 +23,7 @@ from typing_extensions import NotRequired, Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
 from ctxwin_core.agents import TOOL_DESCRIPTION, TOOL_NAME, Attempts
-from ctxwin_core.formats import holder_of, ticket_for
+from ctxwin_core.formats import holder_of, options_of, ticket_for
 
 from ._format import MESSAGES
 from ._options import scope_in, translated
@@ -54,7 +54,7 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
 
     def __init__(self, window: ContextWindow | None = None, **options: Unpack[WindowOptions]) -> None:
         super().__init__()
-        given: Any = {**(window.options if window else {}), **translated(options)}
+        given: Any = {**options_of(window), **translated(options)}
         self._options: WindowOptions = given
         # Wrong options are refused now, though the limit may come only with the request.
         ContextWindow(

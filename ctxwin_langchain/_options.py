@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseLanguageModel
+from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from ctxwin_core import profile_extractor
@@ -69,7 +70,9 @@ def _text_of(reply: Any) -> str:
 
 
 def _token_counter(counter: Any) -> Any:
-    """`trim_messages` also takes a model, and a function that is annotated as taking one message."""
+    """`trim_messages` also takes a model, "approximate", and a function annotated as taking one message."""
+    if counter == "approximate":
+        return count_tokens_approximately
     if isinstance(counter, BaseLanguageModel):
         return counter.get_num_tokens_from_messages
     if inspect.isfunction(counter):

@@ -14,7 +14,7 @@ from typing_extensions import Unpack
 
 from ctxwin_core import ContextWindow, WindowOptions
 from ctxwin_core.agents import BETA, TOOL_DESCRIPTION, TOOL_NAME, Attempts, expired_in, with_drop_block
-from ctxwin_core.formats import BUDGET_OPTIONS
+from ctxwin_core.formats import BUDGET_OPTIONS, options_of
 
 from ._format import CHAT_MESSAGES
 from ._memory import ContextWindowMemory
@@ -33,7 +33,7 @@ def with_context_window(
 
     What `window` and `options` leave out is taken from the run's `ContextWindowMemory`, and then from the LLM.
     """
-    given: Any = {**(window.options if window else {}), **translated(options)}
+    given: Any = {**options_of(window), **translated(options)}
     if not isinstance(agent, (AgentWorkflow, BaseWorkflowAgent)):
         raise TypeError(f"Expected an agent or an AgentWorkflow, not {type(agent).__name__}.")
     for member in agent.agents.values() if isinstance(agent, AgentWorkflow) else [agent]:

@@ -19,6 +19,7 @@ from pydantic import ConfigDict, Field, model_serializer, model_validator
 from typing_extensions import Self, Unpack
 
 from ctxwin_core import ContextWindow, Fitted, WindowOptions
+from ctxwin_core.formats import options_of
 
 from . import _saved
 from ._format import CHAT_MESSAGES
@@ -85,7 +86,7 @@ class ContextWindowMemory(ChatMemoryBuffer):
         **options: Unpack[WindowOptions],
     ) -> Self:
         """With no limit of any kind, the limit is `ChatMemoryBuffer`'s: 75% of the `llm`'s window, or 3,000."""
-        given = {**(window.options if window else {}), **options, "token_limit": token_limit}
+        given = {**options_of(window), **options, "token_limit": token_limit}
         named = {name for name, value in given.items() if value is not None}
         defaults = defaults_for(llm, named)
         memory = cls(

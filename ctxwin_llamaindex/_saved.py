@@ -50,6 +50,8 @@ def load(saved: Mapping[str, Any], overrides: Mapping[str, Any], *, rejoins: boo
     """The constructor's arguments. What `ChatMemoryBuffer` saved has no version, and loads too."""
     if saved.get(VERSION_KEY, VERSION) != VERSION:
         raise ValueError(f"This memory was saved in format {saved[VERSION_KEY]!r}; upgrade ctxwin to read it.")
+    if "memory_blocks" in saved:
+        raise ValueError("A saved Memory holds no messages. Use from_defaults(chat_history=memory.get_all()).")
     key = saved.get("chat_store_key", DEFAULT_CHAT_STORE_KEY)
     arguments = {"chat_store_key": key, **saved.get("options", {"max_tokens": saved.get("token_limit")})}
     if "token_limit" in overrides:

@@ -216,3 +216,19 @@ def test_many_tastes_do_not_crowd_out_the_one_deadline():
     log = [user("The report is due next Friday."), assistant(), *tastes, *chat(60), user()]
     quotes = ContextWindow(max_tokens=1000, recall=False).fit(log).report.quotes
     assert quotes[0].text == "The report is due next Friday."
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        (["我對花生過敏。"], ["我對花生過敏。"]),
+        (["請記住，以後別推薦豬肉。"], ["請記住，以後別推薦豬肉。"]),
+        (["我对海鲜过敏 晚饭吃什么"], ["我对海鲜过敏"]),
+        (["我对花生过敏 有推荐吗"], ["我对花生过敏"]),
+        (["我在吃华法林。", "华法林已经停了。"], ["我在吃华法林。", "华法林已经停了。"]),
+    ],
+)
+def test_chinese_as_people_type_it(said, kept):
+    log = [message for line in said for message in (user(line), *chat(5)[1:])]
+    quotes = ContextWindow(max_tokens=1500, recall=False).fit([*log, *chat(80), user()]).report.quotes
+    assert [quote.text for quote in quotes] == kept

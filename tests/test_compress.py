@@ -156,3 +156,9 @@ def test_a_compressor_may_be_async():
 def test_a_small_repeat_far_back_is_not_worth_the_cache():
     log = [user(), calls("x"), result("x", words(60)), *loop(9, 120), calls("y"), result("y", words(60))]
     assert ContextWindow(max_tokens=5000, compress=True).fit(log).messages == log
+
+
+def test_a_rewind_brings_back_the_text_of_what_is_recent_again():
+    window, log = ContextWindow(max_tokens=4000, compressor=Compressor()), [*chat(2, 40), user()]
+    assert window.fit(log).messages[0] != log[0]
+    assert window.fit(log[:3]).messages == log[:3]

@@ -40,6 +40,15 @@ def test_a_turn_reads_only_its_new_messages_though_everything_is_rebuilt(dialect
         assert spy.reads_for(rebuilt) < (20 if turn else 700)
 
 
+@pytest.mark.parametrize("option", [{"compress": True}, {"max_message_tokens": 50}, {"drop_tool_steps": True}])
+def test_a_step_of_a_long_tool_loop_reads_only_its_new_messages(option):
+    log, spy = [user(), *loop(200, 5)], Spy(DIALECTS["dicts"].format)
+    for end in (397, 399, 401):
+        spy.reads = 0
+        ContextWindow(max_tokens=2000, **option).fit(log[:end], format=spy)
+    assert spy.reads < 20
+
+
 def test_each_text_is_tokenized_once():
     seen = []
     window, log = ContextWindow(max_tokens=2000, tokenizer=lambda text: seen.append(text) or 9), chat(500)

@@ -10,6 +10,7 @@ from langchain_core.runnables import ConfigurableField
 
 from ctxwin_core import ContextWindow, capture, expires_in
 from ctxwin_langchain import ContextTrimmer, ContextWindowMiddleware
+from ctxwin_llamaindex import ContextWindowMemory
 
 LOG = [user("I'm allergic to peanuts."), assistant(), *chat(80), user()]
 SMALL = ContextWindow(max_tokens=300)
@@ -98,3 +99,15 @@ def test_a_coding_agent_keeps_the_task_and_never_sees_half_a_file(documented):
 def test_a_single_turn_task_sees_no_history_and_takes_any_input(documented):
     sent = documented("single_turn", [*LOG[:-1], user(f"Classify: {words(20_000)}")])
     assert "peanuts" not in sent and "Classify: " in sent
+
+
+def test_what_people_bring_from_the_built_in_tools_works_or_says_why():
+    assert fitted_by(ContextTrimmer(max_tokens=900, token_counter="approximate")) == (900, True)
+    for mistake, cause in (
+        (lambda: ContextWindowMiddleware(FakeListChatModel(responses=["."])), "summarizer=llm"),
+        (lambda: ContextWindowMiddleware(summarize_prompt=""), "Did you mean 'summary_prompt'"),
+        (lambda: ContextWindowMemory.from_dict({"memory_blocks": [], "token_limit": 9}), "holds no messages"),
+        (lambda: SMALL.forget(LOG), "the conversation's id, not a list"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            mistake()

@@ -65,8 +65,20 @@ _PATTERNS = {
         哈哈 嘿嘿 呵呵 谢 你好 嗨 哎呀 辛苦 不见 开心 [早晚]上?[好安] 再见 拜拜 不错 厉害 好的 客气
         抱歉 介意 哇 真[是的棒好] [啊呀啦耶][！。]?$""",
     "retracts": "^(?:不对|错了|更正|纠正|算了) (?<!没)[说记打]错 ^.{0,6}(?:改[成为到]|换成) 作废",
-    "changes": "其实 还是.{1,8}吧 改用 换回 现在.{0,8}了 不再 搬 换了 改了 提前到 推迟 延[期到] [涨降加]到",
+    "changes": """已经.{0,8}了 [停戒退]了 取消 其实 还是.{1,8}吧
+        改用 换回 现在.{0,8}了 不再 搬 换了 改了 提前到 推迟 延[期到] [涨降加]到""",
 }
+# The Traditional forms of the characters in the patterns.
+_SIMPLIFIED = str.maketrans(
+    "萬業絲兩嚴個爲麼習僅從們優傷體倆傾兒黨關興內寫準減幾剛別務區醫單厲壓厭發號喫後嗎聽囑國塊聲處復頭婦媽學寧"
+    "寶實對將屬歲島嶽幫幹並慶廢開當懷總慣願戶報換據撐無時暈暫術機條來標樣檢歡殘畢氣沒瀉漲點煩愛爺狀現電畫療癢"
+    "癇癲碼確禮離稱窮緊糾紅線終紹經結繞給絕統續編職腸膚腎腫髒臘節範薦藥見規覺訂認討讓記講許論證訴譯話該語說請"
+    "讀誰談謝賬費資車輪輸辭過還這遠遲選郵鬱釋裏鍾錢銷錯長問間閨黴頂須預題風馬為著裡週複覆髮乾妳隻麵",
+    "万业丝两严个为么习仅从们优伤体俩倾儿党关兴内写准减几刚别务区医单厉压厌发号吃后吗听嘱国块声处复头妇妈学宁"
+    "宝实对将属岁岛岳帮干并庆废开当怀总惯愿户报换据撑无时晕暂术机条来标样检欢残毕气没泻涨点烦爱爷状现电画疗痒"
+    "痫癫码确礼离称穷紧纠红线终绍经结绕给绝统续编职肠肤肾肿脏腊节范荐药见规觉订认讨让记讲许论证诉译话该语说请"
+    "读谁谈谢账费资车轮输辞过还这远迟选邮郁释里钟钱销错长问间闺霉顶须预题风马为着里周复复发干你只面",
+)
 
 
 def _compiled(patterns: str) -> re.Pattern[str]:
@@ -91,11 +103,12 @@ _STRONG = _compiled(" ".join(map(_PATTERNS.__getitem__, "identity limits health 
 
 
 def has_strong_cue(text: str) -> bool:
-    return bool(_STRONG.search(text))
+    return bool(_STRONG.search(text.translate(_SIMPLIFIED)))
 
 
 def read(sentence: str) -> tuple[Traits | None, int, str]:
     """Its traits (None for a question), how far it revises what came before, and its subject if a usual one."""
+    sentence = sentence.translate(_SIMPLIFIED)
     has = {name for name, form in _FORMS.items() if form.search(sentence)}
     is_request = sentence.startswith(("能不能", "可以", "能否", "你能", "以后")) and "lasting" in has
     if "asks" in has and not is_request:

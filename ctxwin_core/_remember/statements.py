@@ -58,7 +58,8 @@ _QUALIFIES = re.compile(
     r"(?i)(?:except|but|unless|especially|only|apart|not|just kidding|jk|kidding)\b|除了|但|不过|尤其|开玩笑"
 )
 _BEFORE_A_QUESTION = re.compile(
-    r"[,;—–-] ?(?:so |and |but )?(?=(?:what|which|how|where|any|can|could|would|do|does|is|are|should)\b)|[，；]",
+    r"[,;—–-] ?(?:so |and |but )?(?=(?:what|which|how|where|any|can|could|would|do|does|is|are|should)\b)|[，；]"
+    rf"|(?<=[{HAN}]) (?=[{HAN}])",
     re.IGNORECASE,
 )
 
