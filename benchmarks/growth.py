@@ -5,9 +5,11 @@ import ctypes
 import gc
 import json
 import multiprocessing
-import resource
+import os
+import re
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -19,13 +21,19 @@ from speed import KINDS, timed, warm_up
 from tables import milliseconds, show, times
 
 from ctxwin_core import ContextWindow
+from ctxwin_core._ledgers import LEDGERS
 
 MB = 2**20
 
 
-def alone(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+def alone(function, *arguments, start="fork"):
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start), _empty_ledgers) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def _empty_ledgers():
+    """Otherwise a new conversation would evict others, and seem to cost nothing."""
+    LEDGERS.__init__()
 
 
 def heap():
@@ -41,10 +49,6 @@ def heap():
 
 
 def _small_objects():
-    import os
-    import re
-    import tempfile
-
     with tempfile.TemporaryFile("w+") as output:
         errors = os.dup(2)
         os.dup2(output.fileno(), 2)
@@ -99,13 +103,16 @@ def growth():
 
 
 def many(conversations, size):
-    window, start = ContextWindow(max_tokens=1000), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    first = conversation("chat", size, 0)[0][:-1]
-    expected = window.fit(first).messages
+    window, first = ContextWindow(max_tokens=1000), conversation("chat", size, 0)[0][:-1]
+    expected, start = window.fit(first).messages, _resident("VmRSS")
     for number in range(conversations):
         window.fit(conversation(KINDS[number % 3], size, 0)[0][:-1])
     assert window.fit(first).messages == expected
-    return f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - start) / 1024:.0f} MB"
+    return f"{(_resident('VmHWM') - start) / 1024:.0f} MB"
+
+
+def _resident(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def longest_stall(make):
@@ -136,7 +143,10 @@ def process():
     def rows():
         ours, peer = import_time("ctxwin_core"), import_time("langchain_core.messages.utils")
         yield "`import ctxwin_core`", f"{milliseconds(ours)} ms, {times(peer / ours)} less than `trim_messages`"
-        yield "Growth of the process over 10,000 conversations of 100 messages", alone(many, 10_000, 100)
+        yield (
+            "Growth of the process over 10,000 conversations of 100 messages",
+            alone(many, 10_000, 100, start="spawn"),
+        )
         for make in (
             tools.Dicts,
             tools.Trimmer,
