@@ -56,10 +56,9 @@ def requests(session, log, each=None):
 
 def loaded(make, budget, log):
     session = make(budget)
-    # These change their state as they go, so they must live through the conversation.
-    if isinstance(session, (tools.Summarization, tools.SummaryBuffer, tools.Flushing, tools.VectorBlock)):
-        is_read = isinstance(session, (tools.Summarization, tools.SummaryBuffer))
-        list(requests(session, log, session.get if is_read else None))
+    # These summarize as they go, so they must live through the conversation.
+    if isinstance(session, (tools.Summarization, tools.SummaryBuffer)):
+        list(requests(session, log, session.get))
     elif isinstance(session, tools.Buffer):
         # It is quadratic, and looks only at the end.
         session.put(
