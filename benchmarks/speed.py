@@ -25,13 +25,13 @@ HEAD = [f"{kind} {size:,}" for kind, size in CELLS]
 LARGEST = {"ChatMemoryBuffer": 200, "ChatSummaryMemoryBuffer": 2_000, "Memory": 2_000}
 
 
-def timed(make, kind, size, *, is_async=False, is_rebuilt=False, mark=list):
+def timed(make, kind, size, *, is_async=False, is_rebuilt=False, mark=list, later=TURNS):
     """The first call on an unseen conversation, and the median later turn, in seconds."""
-    session, (history, later) = make(4096 if size < 2000 else 32768), conversation(kind, size, TURNS)
+    session, (history, following) = make(4096 if size < 2000 else 32768), conversation(kind, size, later)
     history, spent = mark(history), []
     session.put(session.native(history))
     gc.collect()
-    for *request, answer in later[: 4 if is_rebuilt and size > 2_000 else None]:
+    for *request, answer in following[: 4 if is_rebuilt and size > 2_000 else None]:
         if is_rebuilt:
             session.replace(session.native(json.loads(json.dumps(history))))
         history += [*request, answer]
@@ -105,7 +105,9 @@ def features():
         with _stores() as stores:
             yield from (row(f"summarizer, {name}", {**summarizer, "memo": memo}) for name, memo in stores.items())
         templated = functools.partial(tools.TrimMessages, tokenizer=(tokenizer := _trained_tokenizer()))
-        yield row("chat template, on both sides", {"tokenizer": tokenizer}, functools.partial(timed, templated))
+        yield row(
+            "chat template, on both sides", {"tokenizer": tokenizer}, functools.partial(timed, templated, later=2)
+        )
 
     show("A turn of ContextTrimmer with one feature, against exact trim_messages", ["", *HEAD], rows())
 
