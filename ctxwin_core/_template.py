@@ -8,7 +8,6 @@ from typing import Any
 
 from ._counter import Counter, media_of
 from ._message import Call, Message
-from ._tokenizers import count_with_transformers
 
 
 def count_templated(counter: Counter, messages: Sequence[Message], tools: Sequence[Any]) -> int:
@@ -19,7 +18,11 @@ def count_templated(counter: Counter, messages: Sequence[Message], tools: Sequen
     prompt = tokenizer.apply_chat_template(
         chat, tools=list(tools) or None, add_generation_prompt=True, tokenize=False
     )
-    return count_with_transformers(tokenizer, prompt) + sum(map(counter.media, media_of(messages)))
+    # The pieces of old messages have been counted before.
+    seams = counter.tokenizer.seams
+    return sum(map(counter.text, seams.split(prompt) if seams else [prompt])) + sum(
+        map(counter.media, media_of(messages))
+    )
 
 
 def _turns(message: Message) -> Iterator[dict[str, Any]]:

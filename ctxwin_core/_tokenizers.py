@@ -29,6 +29,8 @@ class Tokenizer(NamedTuple):
     """Whether a line that starts with a letter always starts a new token."""
     templated: Any = None
     """A transformers tokenizer that has a chat template."""
+    seams: re.Pattern[str] | None = None
+    """Matches where that template's output can be cut into pieces whose counts add up."""
 
 
 def built_in(vocabulary: str) -> Tokenizer:
@@ -46,12 +48,28 @@ def chosen(source: Any) -> Tokenizer | None:
         return _from_tiktoken(source)
     if hasattr(source, "apply_chat_template"):
         templated = source if source.chat_template else None
-        count = functools.partial(count_with_transformers, source)
-        return Tokenizer(source.name_or_path or "a transformers tokenizer", count, templated=templated)
+        count = functools.partial(_count_with_transformers, source)
+        return Tokenizer(
+            source.name_or_path or "a transformers tokenizer", count, templated=templated, seams=_seams(source)
+        )
     return Tokenizer("your tokenizer", lambda text: size_of(source(text), "tokenizer"))
 
 
-def count_with_transformers(tokenizer: Any, text: str) -> int:
+def _seams(tokenizer: Any) -> re.Pattern[str] | None:
+    """A fast tokenizer takes its special tokens out first, so nothing before one affects what follows."""
+    added = tokenizer.added_tokens_decoder.values() if tokenizer.is_fast else ()
+    template = f"{tokenizer.chat_template}{tokenizer.eos_token}"
+    safe = [
+        re.escape(token.content)
+        for token in added
+        if token.content in template
+        and not (token.lstrip or token.single_word or token.normalized or token.content[0].isspace())
+        and not any(token.content in other.content[1:] for other in added)
+    ]
+    return re.compile(f"(?={'|'.join(safe)})") if safe else None
+
+
+def _count_with_transformers(tokenizer: Any, text: str) -> int:
     # Fast tokenizers refuse lone surrogates.
     clean = text.encode(errors="replace").decode()
     return len(tokenizer.encode(clean, add_special_tokens=False, verbose=False))

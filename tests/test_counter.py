@@ -203,3 +203,15 @@ def test_a_tokenizer_that_gives_a_batch_of_one_is_counted_by_its_tokens(chat_tok
 @pytest.mark.parametrize("vocabulary", ["o200k_base", "cl100k_base"])
 def test_every_run_of_up_to_three_digits_is_one_token(vocabulary):
     assert {true_count(f"{n:0{width}}", vocabulary) for width in (1, 2, 3) for n in range(10**width)} == {1}
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["<|im_end|>", "<|im_start|>", "<|", " ", "\n", "a", "你"])).map("".join),
+        min_size=1,
+    )
+)
+def test_a_template_counted_in_pieces_has_its_exact_size(chat_tokenizer, texts):
+    log = [user(text) for text in texts]
+    ids = chat_tokenizer.apply_chat_template(log, add_generation_prompt=True, return_dict=False)
+    assert ContextWindow(max_tokens=9, tokenizer=chat_tokenizer).count(log) == len(ids)
