@@ -76,7 +76,7 @@ def _bytes_of(data: bytes | str | None) -> bytes:
     if not isinstance(data, str):
         return data or b""
     try:
-        return base64.b64decode(data.rpartition(",")[2] + "==", altchars=b"-_")
+        return base64.b64decode(data.rpartition(",")[2].replace("-", "+").replace("_", "/") + "==")
     except ValueError:
         return data.encode(errors="replace")
 

@@ -194,8 +194,10 @@ def refuse_unknown(options: Mapping[str, Any], known: Collection[str]) -> None:
     if unknown := options.keys() - known:
         from difflib import get_close_matches
 
-        guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(min(unknown), known, 1))
-        raise TypeError(f"Unknown option {min(unknown)!r}.{guess} For another tool's options, see docs/moving.md.")
+        name = min(unknown)
+        close = get_close_matches(name, known, 1, 0.75)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(sorted(known))}."
+        raise TypeError(f"Unknown option {name!r}. {hint} For another tool's options, see docs/moving.md.")
 
 
 def _facts(given: Any) -> tuple[str, ...]:
