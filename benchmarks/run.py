@@ -1,4 +1,4 @@
-"""Print the benchmark tables. With no names it prints all that it has data for, which takes about an hour."""
+"""Print the benchmark tables. With no names it prints all that it has data for, which takes over an hour."""
 
 import argparse
 from pathlib import Path
