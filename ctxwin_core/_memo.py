@@ -114,4 +114,4 @@ _holders: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary
 TEXT_CACHES: list[Callable[[], object]] = []
 """Each empties a cache of words or sentences that all conversations share, and so that any may have added to."""
 
-MEMO = Memo(CACHE_BYTES * 3 // 16)
+MEMO = Memo(CACHE_BYTES // 8)
