@@ -14,7 +14,7 @@ from ._frame import Frame
 from ._ledger import Ledger
 from ._message import Message
 from ._plan import Invocation, Plan
-from ._reduce import CONDENSED, REPEAT, Rewrite, compressible
+from ._reduce import REPEAT, Rewrite, compressible
 from ._steps import ASIDE, JOINED, TURN
 
 # In budgets. What lies further back cannot reach the window, so a long log's first fit does not pay for it.
@@ -80,4 +80,4 @@ def _condensed(compressor: Any, message: Message, counter: Counter, shelf: Shelf
                 raise BadReplyError("it must return text")
             shelf.keep(key, text, 2 * len(text))
         texts[at] = text
-    return Rewrite(CONDENSED, texts)
+    return Rewrite(texts)

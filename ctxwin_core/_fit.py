@@ -26,7 +26,7 @@ from ._thinking import extends, has_running_thinking, may_have_changed, shedding
 def fit(frame: Frame, desk: Desk) -> Plan[Fitted[Any]]:
     options, sheds = frame.request.options, shedding(frame, desk)
     with frame.ledger(desk, sheds_reasoning=sheds.is_on) as ledger:
-        if options.get("compress") or "compressor" in options:
+        if frame.compresses:
             from ._compress import compress
 
             yield from compress(frame, ledger, desk)

@@ -54,6 +54,7 @@ class Frame:
         self.reserved = standing + (reserve + framing if reserve else 0)
         self.limit = budget.tokens - self.reserved
 
+        self.compresses = bool(options.get("compress")) or "compressor" in options
         remembers = options.get("max_turns") != 0
         self.wanted = Wanted(
             remembers and bool(options.get("anchors", True)),

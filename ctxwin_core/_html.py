@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
+from ._steps import EXPIRED
+
 if TYPE_CHECKING:
     from ._report import MessageReport, Quote, Report
 
@@ -190,7 +192,7 @@ class _Log:
         tokens = f"{row.tokens_before:,}" + ("" if is_same else f" → {row.tokens_after:,}")
         text = ""
         if self._text_at:
-            whole = "" if row.reason == "expired" else self._text_at(row.position)
+            whole = "" if row.reason == EXPIRED else self._text_at(row.position)
             is_quoted_whole = any(quote.text == whole.strip() for quote in quotes)
             text = (
                 "" if is_quoted_whole else f"<bdi{' class=cw-dim' * (not row.tokens_after)}>{excerpt(whole)}</bdi>"

@@ -22,7 +22,7 @@ from ._expiry import NEVER
 from ._message import MAX_CHARACTERS, ROLES, Edit, Format, Message, describe
 from ._notes import OldNotes, Tag, take_off
 from ._options import Keep
-from ._reduce import CONDENSED, Rewrite, reduced
+from ._reduce import Rewrite, reduced
 from ._steps import (
     ASIDE,
     EXPIRED,
@@ -138,7 +138,7 @@ class Ledger:
     def needs_anchors(self) -> bool:
         """Whether a fed-back note or a compressor leaves words out, even of a log that is sent whole."""
         return any(notes.remembered for notes in self.old_notes.values()) or any(
-            rewrite.reason == CONDENSED and rewrite.texts for rewrite in self.rewrites.values()
+            rewrite.texts for rewrite in self.rewrites.values()
         )
 
     def fork(self) -> Ledger:

@@ -100,6 +100,11 @@ class Message(NamedTuple):
         last = self.bodies[-1]
         return last.answers is None and bool(last.text or last.media)
 
+    @property
+    def reducible(self) -> list[tuple[int, Body]]:
+        """The bodies that may be made smaller. The user's words beside a tool result are theirs, not the tool's."""
+        return [(at, body) for at, body in enumerate(self.bodies) if body.answers is not None or not self.is_result]
+
     def edited(self, edit: Edit) -> Message:
         """The description of the copy that `edited_copy` makes."""
         if edit.is_blank:

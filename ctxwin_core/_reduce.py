@@ -23,12 +23,11 @@ _REFERENCE = "[the same result is given again by a later tool call, below]"
 class Rewrite(NamedTuple):
     """A compression that the message alone does not decide."""
 
-    reason: str
     texts: Mapping[int, str]
-    """The compressor's text for each body that it made smaller."""
+    """The compressor's text for each body that it was given."""
 
 
-REPEAT = Rewrite(REPEATED, {})
+REPEAT = Rewrite({})
 
 
 class Reduced(NamedTuple):
@@ -85,20 +84,10 @@ def reduced(
 
 
 def compressible(message: Message) -> list[tuple[int, Body]]:
-    """Not a system message, nor the user's words beside a result."""
-    if message.role == "system":
-        return []
-    return [
-        (at, body) for at, body in enumerate(message.bodies) if body.answers is not None or not message.is_result
-    ]
+    return [] if message.role == "system" else message.reducible
 
 
 def _stubs(message: Message, sent: Message, shape: Shape) -> dict[int, Body]:
     """For each result that is clearly larger than its stub."""
-    stubs, counter = {}, shape.counter
-    for at, body in enumerate(message.bodies):
-        if body.answers is not None or not message.is_result:
-            short = stub(body, shape.references)
-            if counter.body(sent.bodies[at]) > 2 * counter.body(short):
-                stubs[at] = short
-    return stubs
+    stubs, size = {at: stub(body, shape.references) for at, body in message.reducible}, shape.counter.body
+    return {at: short for at, short in stubs.items() if size(sent.bodies[at]) > 2 * size(short)}

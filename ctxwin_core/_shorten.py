@@ -106,14 +106,10 @@ class Shrinker:
         """The present size and the least useful size of each body that may be shortened."""
         sizes = {}
         for key, message in () if self._is_lossless else messages.items():
-            for at, body in enumerate(message.bodies):
-                # The user's words beside a tool result are theirs, not the tool's.
-                if body.answers is not None or not message.is_result:
-                    size = self._counter.body(body)
-                    markers = self._counter.text(
-                        f"\n{_marker(999_999_999, _reference(body, self._has_references))}\n{_media_marker(body)}"
-                    )
-                    sizes[key, at] = size, min(size, markers + _LEAST_KEPT_TOKENS)
+            for at, body in message.reducible:
+                size, reference = self._counter.body(body), _reference(body, self._has_references)
+                markers = self._counter.text(f"\n{_marker(999_999_999, reference)}\n{_media_marker(body)}")
+                sizes[key, at] = size, min(size, markers + _LEAST_KEPT_TOKENS)
         return sizes
 
     def _shorten(self, body: Body, limit: int) -> Body:

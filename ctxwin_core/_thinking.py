@@ -61,8 +61,5 @@ def _is_as_is(frame: Frame, placed: Placed) -> bool:
     changes = placed.layouts.changes(placed.layout)
     is_edited = any(edit or entry.repair or entry.omitted for entry, edit in changes)
     # What is compressed is known only later.
-    options = frame.request.options
-    is_edited = (
-        is_edited or bool(options.get("compress")) or "compressor" in options or len(frame.system) < frame.offset
-    )
+    is_edited = is_edited or frame.compresses or len(frame.system) < frame.offset
     return placed.layout.spans == ((0, placed.layouts.cutter.end),) and not (is_edited or frame.facts)

@@ -65,12 +65,13 @@ def shares_for(layouts: Layouts, budget: int, room: int, wanted: Wanted) -> Shar
     anchors, recall = min(anchors, most), min(recall, most)
 
     stubbed = room + 1 if layouts.hides_turns else cutter.size_with_stubs(room) + layouts.pin_tokens
-    if stubbed + (anchors + summary) * ledger.needs_anchors <= room:
+    needs_anchors = ledger.needs_anchors
+    if stubbed + (anchors + summary) * needs_anchors <= room:
         # Stubs are enough, so no turn goes for the sake of notes, and there is little to quote but exact values.
-        hides_words = bool(ledger.old_notes or ledger.shape.max_message_tokens or ledger.needs_anchors)
+        hides_words = bool(ledger.old_notes or ledger.shape.max_message_tokens or needs_anchors)
         if layouts.uncut.tokens > room and not hides_words:
             recall = min(recall, max(recall // 4, _LEAST_VALUES))
-        return Shares(anchors * hides_words, summary * ledger.needs_anchors, recall).within(room - stubbed)
+        return Shares(anchors * hides_words, summary * needs_anchors, recall).within(room - stubbed)
     spare, previous = room - layouts.required, layouts.previous_turn()
     if spare >= cutter.lean(previous) + anchors + summary:
         # A follow-up needs the last exchange more than it needs recall.

@@ -122,12 +122,11 @@ def _tried(
 def _answered(model: Any, sent: list[Any]) -> Plan[Record]:
     """One refusal, as of a history that is too long, must not lose a long run."""
     try:
-        if not isinstance(answer := (yield Invocation(model, (sent,))), str):
-            raise BadReplyError(f"the model must return text, not {type(answer).__name__}")
-    except BadReplyError:
-        raise
+        answer = yield Invocation(model, (sent,))
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
+    if not isinstance(answer, str):
+        raise BadReplyError(f"the model must return text, not {type(answer).__name__}")
     return {"answer": answer}
 
 

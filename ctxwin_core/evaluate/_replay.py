@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
-from itertools import compress, count, pairwise
-from operator import ne
+from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
 from .._dicts import DICTS
 from .._errors import BudgetError
 from .._message import describe
+from .._snapshot import unchanged
 from .._vocabulary import missing_extra
 from ._policies import FULL, Policies, Policy, Sent, dicts_in, with_progress
 from ._table import Record, Table
@@ -101,8 +101,7 @@ class _Meter:
 
     def add(self, sent: Sent) -> Record:
         last, self._last = self._last, sent
-        shared = min(len(last.messages), len(sent.messages))
-        shared = next(compress(count(), map(ne, last.messages, sent.messages)), shared)
+        shared = unchanged(last.messages, sent.messages, len(sent.messages))
         del self._sums[shared + 1 :]
         cached = self._sums[-1] if last.messages else 0
         for at in range(shared, len(sent.messages)):
