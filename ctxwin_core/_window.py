@@ -35,7 +35,7 @@ from ._runtime.plans import Plan
 from ._settings import settings_for
 from ._storage.access import StoreAccess
 from ._summaries.background import run_queued
-from ._users.upkeep import forget_user, held_about, take_out_conversation
+from ._users.upkeep import forget_user, held_about, names_only_a_user, take_out_conversation
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -165,10 +165,17 @@ class ContextWindow:
             forget_user(users, state.forget)
         elif access.scope is None:
             raise ValueError("forget needs the scope or the user that the conversation was fitted with.")
-        else:
-            if access.store is not None:
-                take_out_conversation(access, users)
+        elif access.store is None:
             state.forget(access)
+        else:
+            is_mistaken = scope is not None and user is None and names_only_a_user(access)
+            take_out_conversation(access, users)
+            state.forget(access)
+            if is_mistaken:
+                raise ValueError(
+                    "This id is a user's, and no stored conversation has it, so the user was not forgotten. "
+                    "Call forget(user=...). If you did mean a conversation, give its user too."
+                )
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for this process's background jobs, as before a shutdown. False if some are still running."""

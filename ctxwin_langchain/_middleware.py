@@ -138,8 +138,8 @@ class ContextWindowMiddleware(AgentMiddleware[_State, Any, Any]):
         config = {"configurable": {"thread_id": thread_id}}
         if agent.checkpointer and agent.get_state(config).values:
             agent.update_state(config, {"ctxwin_memo": CheckpointMemo.forgotten()})
-        stored.forget(thread_id, user=user)
-        return ContextWindow(max_tokens=1, memo=self._memo_of(str(thread_id))).forget(thread_id)
+        ContextWindow(max_tokens=1, memo=self._memo_of(str(thread_id))).forget(thread_id)
+        return stored.forget(thread_id, user=user)
 
     def _stored_by(self, agent: Any) -> ContextWindow:
         return ContextWindow(max_tokens=1, memo=self._options.get("memo") or memo_from(agent.store))

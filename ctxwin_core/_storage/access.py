@@ -77,9 +77,9 @@ class StoreAccess:
         twin._enter(stored_scope)
         return twin
 
-    def for_user(self) -> StoreAccess:
-        """The part of the store that has the user's conversations. No scope can be spelled like it."""
-        return self.for_stored_scope(USER_PREFIX + digest_of(self.user))
+    def for_user(self, user: str | None = None) -> StoreAccess:
+        """The part of the store that has a user's conversations. No scope can be spelled like it."""
+        return self.for_stored_scope(USER_PREFIX + digest_of(self.user if user is None else user))
 
     def for_scope(self, scope: str, home: str | None) -> StoreAccess:
         twin = self.for_stored_scope(digest_of(scope))

@@ -27,6 +27,12 @@ def held_about(users: StoreAccess) -> dict[str, Any]:
     }
 
 
+def names_only_a_user(access: StoreAccess) -> bool:
+    """Whether the store has nothing of this scope, but has conversations of a user with the same id."""
+    (answer,) = run(access.ask("load", [GENERATION_KEY, USERS_KEY, FORGOTTEN_KEY]))
+    return not answer and bool(run(read_whole(access.for_user(access.scope), with_text=False)).conversations)
+
+
 def take_out_conversation(access: StoreAccess, users: StoreAccess | None) -> None:
     """Delete a scope's copy from every user who holds one. Ending their generation stops writes in flight."""
     names = {*_lists_under(access, USERS_KEY)[0], *([users.stored_scope] if users else ())}

@@ -59,6 +59,24 @@ def test_every_store_remembers_and_forgets_a_user(memo):
     assert sent(window, user("Hello"), scope=f"{who} friday", who=who) == f"{text(system())}\nHello"
 
 
+def test_forgetting_a_user_by_the_argument_for_a_scope_is_refused(window):
+    window.record(MONDAY, scope="monday", user="dana")
+    for forgetting in (window, ContextWindow(window, user="dana")):
+        with pytest.raises(ValueError, match=r"Call forget\(user="):
+            forgetting.forget("dana")
+    window.forget("dana", user="mei")
+    window.forget("nobody")
+    ContextWindow(window, scope="dana").forget()
+    assert list(stored(window)) == ["monday"]
+
+
+def test_a_conversation_that_is_named_after_its_user_is_forgotten_alone(window):
+    for scope in ("dana", "monday"):
+        window.record(MONDAY, scope=scope, user="dana")
+    window.forget("dana")
+    assert list(stored(window)) == ["monday"]
+
+
 def test_a_reply_with_no_date_is_of_the_day_of_its_question(window):
     log = [{**user("Who repairs bicycles?"), "date": "2026-03-02"}, assistant("Ingrid.")]
     for end in (1, 2):
