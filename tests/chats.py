@@ -134,8 +134,8 @@ def to_llamaindex(message):
         blocks.append(ToolCallBlock(tool_call_id=call["id"], tool_name=name, tool_kwargs=arguments))
     extra = {
         key: message[key]
-        for key in ("tool_call_id", "reasoning_content", "ctxwin_pin", "ctxwin_expires", "timestamp", "name")
-        if key in message
+        for key in message
+        if key in ("tool_call_id", "reasoning_content", "timestamp", "name") or key.startswith("ctxwin_")
     }
     return ChatMessage(role=message["role"], blocks=blocks, additional_kwargs=extra)
 

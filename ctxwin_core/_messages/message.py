@@ -22,7 +22,8 @@ ROLES: tuple[Role, ...] = get_args(Role)
 PIN_KEY = "ctxwin_pin"
 PIN: Mapping[str, Any] = MappingProxyType({PIN_KEY: True})
 """The mark of a message that is always sent. It goes in a dict, or in `additional_kwargs`."""
-MARK_KEYS = (PIN_KEY, EXPIRES_KEY)
+DATE_KEY = "ctxwin_date"
+MARK_KEYS = (PIN_KEY, EXPIRES_KEY, DATE_KEY)
 OBSERVATION = "Observation:"
 """A ReAct agent sends a tool's output as a user message that starts with this."""
 ANY_CALL = "*"
@@ -217,7 +218,7 @@ def edited_copy(format: Format, message: Any, edit: Edit) -> Any:
 
 def refuse_marks(fields: Mapping[str, Any], remedy: str) -> None:
     """A mark in the wrong place would do nothing, and a secret would then never expire."""
-    if PIN_KEY in fields or EXPIRES_KEY in fields:
+    if fields and not fields.keys().isdisjoint(MARK_KEYS):
         raise ValueError(f"its ctxwin mark is in the wrong place; put it {remedy}")
 
 

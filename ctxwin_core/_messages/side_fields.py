@@ -9,12 +9,13 @@ from .calls import edited_calls
 from .dates import day_of
 from .expiry import EXPIRES_KEY, NEVER, moment
 from .fields import as_mapping
-from .message import MARK_KEYS, PIN_KEY, Call, Edit, Media, Message, as_text, refuse_marks
+from .message import DATE_KEY, MARK_KEYS, PIN_KEY, Call, Edit, Media, Message, as_text, refuse_marks
 from .opaque import Opaque
 from .reasoning import REASONING_FIELDS, SIGNATURE_FIELDS, read_reasoning, signature_size
 from .results import flags_failure
 
-_DATE_FIELDS = ("timestamp", "created_at", "date")
+# The mark is ours to remove. The other three are the application's, which may need them in the window.
+_DATE_FIELDS = (DATE_KEY, "timestamp", "created_at", "date")
 _SIDE_FIELDS = SIGNATURE_FIELDS.union(
     MARK_KEYS,
     _DATE_FIELDS,
@@ -36,6 +37,8 @@ def with_side_fields(message: Message, fields: Mapping[str, Any]) -> Message:
     if EXPIRES_KEY in fields:
         expires = NEVER if fields[EXPIRES_KEY] is None else moment(fields[EXPIRES_KEY], f"its {EXPIRES_KEY}")
         message = message._replace(expires=expires, is_marked=True)
+    if DATE_KEY in fields:
+        message = message._replace(is_marked=True)
     if day := next(filter(None, map(day_of, filter(None, map(fields.get, _DATE_FIELDS)))), None):
         message = message._replace(date=day)
     if isinstance(images := fields.get("images"), (list, tuple)):

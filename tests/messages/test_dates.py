@@ -2,10 +2,11 @@ import datetime
 from decimal import Decimal
 
 import pytest
-from chats import user
+from chats import DIALECTS, chat, user
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctxwin_core import ContextWindow
 from ctxwin_core._messages.dicts import DICTS
 
 
@@ -39,3 +40,17 @@ def test_what_is_not_clearly_a_time_gives_no_date(when):
 def test_a_date_in_words_is_kept_and_a_later_field_is_tried():
     assert day("8 May 2023") == "8 May 2023"
     assert day(7, created_at=1_700_000_000) == "2023-11-14"
+
+
+@pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+@pytest.mark.parametrize("turns", [1, 60])
+def test_the_date_mark_dates_a_quote_and_is_never_sent(dialect, turns):
+    log = dialect.natives([{**message, "ctxwin_date": "2026-03-02"} for message in [*chat(turns), user()]])
+    sent = repr(ContextWindow(max_tokens=900).fit(log, format=dialect.format).messages)
+    assert "ctxwin_date" not in sent and ("[2026-03-02]" in sent) == (turns > 1)
+    assert "ctxwin_date" in repr(log[-1])
+
+
+def test_the_applications_own_date_field_stays():
+    log = [{**user(), "date": "2026-03-02"}]
+    assert ContextWindow(max_tokens=900).fit(log).messages[0] is log[0]
