@@ -104,16 +104,14 @@ class ContextWindow:
     ) -> Fitted[Any]:
         """`fit`, without blocking the event loop."""
         log, access, settings = _own_copy(messages), self._access(scope, user), self._settings
-        # The user's own functions may block, and so may the first use of a vocabulary.
-        is_quick = (
-            settings.tokenizer is None and settings.on_fit is None and process().counters.has(*self._counting)
-        )
-        if is_quick and may_go_as_it_is(settings, log):
-            envelope = self._envelope(log, tools, question, reserve, access, format)
-            if fitted := as_it_is(envelope):
-                return self._announced(fitted)
-            tools = envelope.request.tools  # They may have come as an iterator.
-        return await arun(self._plan(log, tools, question, reserve, access, format))
+        # The user's own functions may block, and so may a store and the first use of a vocabulary.
+        reads_store = settings.has_summaries and access.store is not None
+        may_block = reads_store or settings.tokenizer is not None or settings.on_fit or settings.pin
+        if may_block or not (may_go_as_it_is(settings, log) and process().counters.has(*self._counting)):
+            return await arun(self._plan(log, tools, question, reserve, access, format))
+        envelope = self._envelope(log, tools, question, reserve, access, format)
+        fitted = run(as_it_is(envelope, access))
+        return self._announced(fitted or await arun(fit(envelope, process(), access)))
 
     def count(self, messages: Iterable[Any] | str, *, tools: Tools = None, format: Format = DICTS) -> int:
         """The tokens of a request with these messages, or of a plain text."""
@@ -198,7 +196,7 @@ class ContextWindow:
         format: Format,
     ) -> Plan[Fitted[Any]]:
         envelope = self._envelope(messages, tools, question, reserve, access, format)
-        fitted = as_it_is(envelope) if may_go_as_it_is(self._settings, messages) else None
+        fitted = (yield from as_it_is(envelope, access)) if may_go_as_it_is(self._settings, messages) else None
         return self._announced(fitted or (yield from fit(envelope, process(), access)))
 
     def _envelope(

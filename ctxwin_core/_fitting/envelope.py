@@ -97,7 +97,7 @@ class Envelope:
             compressor=None if settings.compressor is None else Identity(settings.compressor),
             sheds_reasoning=sheds_reasoning,
         )
-        return ledgers.lend(config, self.history, self.offset, self._chosen(), self.now, access.place)
+        return ledgers.lend(config, self.history, self.offset, self.chosen(), self.now, access.place)
 
     def lead_with_note(self, note: str) -> tuple[list[Any], int]:
         """The system messages with the note at their end, and the tokens that it adds."""
@@ -127,7 +127,7 @@ class Envelope:
             answered += len(message.bodies)
         return False
 
-    def _chosen(self) -> frozenset[int]:
+    def chosen(self) -> frozenset[int]:
         """The predicate is asked every time: it may read fields or state that no snapshot covers."""
         if not (pin := self.settings.pin):
             return frozenset()

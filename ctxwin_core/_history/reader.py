@@ -37,7 +37,7 @@ from .treatments import Entry
 _BYTES_A_ROW = 130
 _BYTES_AN_ACTION = 1_000
 _BATCH = 256
-_NOT_PLAIN = ("<", OBSERVATION)
+NOT_PLAIN = ("<", OBSERVATION)
 _log = logging.getLogger("ctxwin")
 
 
@@ -259,7 +259,7 @@ def plain_talk(format: Format, messages: Iterable[Any]) -> tuple[list[Role], lis
     """The roles and texts of the leading messages that are text alone, and have no note or tool output in them."""
     roles, texts = [], []
     for row in map(format.plain, messages):
-        if row is None or row[1].startswith(_NOT_PLAIN) or len(row[1]) > MAX_CHARACTERS:
+        if row is None or row[1].startswith(NOT_PLAIN) or len(row[1]) > MAX_CHARACTERS:
             break
         roles.append(row[0])
         texts.append(row[1])

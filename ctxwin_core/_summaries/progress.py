@@ -89,6 +89,10 @@ class Filing(NamedTuple):
         return {key: value for key, value in ((self.key, progress.state), (self.latest_key, latest)) if key}
 
 
+def latest_key(name: str) -> str:
+    return f"latest-{name}"
+
+
 def read_state(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError("a state is text")
@@ -125,11 +129,11 @@ class Finder:
     def filing(self, chunk: Chunk, is_carried: bool) -> Filing:
         """A state that stops inside a step has no key of its own, because it is not one that a window wants."""
         key = None if chunk.offset or is_carried else self.key(chunk.position)
-        latest_key = None if self.cache.access.scope is None else f"latest-{self.name}"
+        latest = None if self.cache.access.scope is None else latest_key(self.name)
         if chunk.offset and not self._is_named:
-            latest_key = f"partial-{self.key(chunk.checked)}"
+            latest = f"partial-{self.key(chunk.checked)}"
         recent = "".join(self._digests.own[max(0, self._length - _MOST_RECENT) : self._length] * self._is_named)
-        return Filing(key, latest_key, chunk.checked, self._digest(chunk.checked), self._length, recent, self._user)
+        return Filing(key, latest, chunk.checked, self._digest(chunk.checked), self._length, recent, self._user)
 
     def find(self, cut: int, likely: Sequence[int]) -> Plan[Progress | None]:
         """The first state that reaches `cut`, or else the one that comes nearest.
@@ -150,7 +154,7 @@ class Finder:
     def latest(self) -> Plan[Progress | None]:
         """The scope's latest state, if it is one of this log. The store is asked once."""
         if not self._looked_up and self.cache.access.scope is not None:
-            entries = yield from self.cache.load([f"latest-{self.name}"], _read_latest, fresh=True)
+            entries = yield from self.cache.load([latest_key(self.name)], _read_latest, fresh=True)
             self._looked_up = [self._exact(latest) or self._carried(latest) for latest in entries.values()] or [
                 None
             ]

@@ -23,13 +23,13 @@ from .chunks import chunks
 from .digests import Digests
 from .job import Job, Piece
 from .jobs import Jobs
-from .kinds import KINDS, profile_in
-from .progress import Filing, Finder, Progress, read_state
+from .kinds import KINDS, Profile, Summary, profile_in
+from .progress import Filing, Finder, Progress, latest_key, read_state
 
 _MOST_CALLS = 2
 _EARLIER_POINTS = 16
 # In the background, the first stretch is summarized once the log fills this much of the room.
-_NEARLY_FULL = 0.75
+NEARLY_FULL = 0.75
 
 
 class Summaries(NamedTuple):
@@ -60,8 +60,7 @@ class SummaryUpdater:
         self._calls_left = dict.fromkeys(KINDS, _MOST_CALLS)
         digests = ledger.derived(Digests)
         digests.extend(ledger)
-        functions = {"summarizer": settings.summarizer, "extractor": settings.extractor}
-        self._kinds = {role: KINDS[role](settings, counter) for role in KINDS if functions[role] is not None}
+        self._kinds = _kinds_of(settings, counter)
         self._finders = {
             role: Finder(access.cache(kind.function), kind.name, digests) for role, kind in self._kinds.items()
         }
@@ -80,7 +79,7 @@ class SummaryUpdater:
     def update(self, layouts: Layouts, layout: Layout, room: int) -> Plan[Summaries]:
         cut, states, backlog = self._cut_of(layout), dict.fromkeys(KINDS, ""), 0
         # The first cut will fall about here, in tokens.
-        is_nearly_full = self._ledger.sizes.stubbed[-1] > _NEARLY_FULL * room
+        is_nearly_full = self._ledger.sizes.stubbed[-1] > NEARLY_FULL * room
         first_cut = sum(full_shares(self._settings.budget.tokens, self._wanted)) if is_nearly_full else None
         for role in self._roles:
             hidden = max(cut, _stubbed_until(layouts, layout)) if role == "summarizer" else cut
@@ -194,6 +193,23 @@ class SummaryUpdater:
         self._calls_left[role] -= len(pieces)
         job = Job(role, finder.conversation, name, start, pieces)
         return self._jobs.run(job, self._kinds[role], finder.cache, self._settings.background)
+
+
+def may_carry_state(settings: Settings, counter: Counter, access: StoreAccess) -> Plan[bool]:
+    """False if the conversation surely has no summary or profile, which a rolling log would need even if it fits.
+
+    Nothing that is read is kept or sent, so the scope need not be opened.
+    """
+    if not access.is_named:
+        return False
+    keys = {latest_key(kind.name): kind.function for kind in _kinds_of(settings, counter).values()}
+    if any(access.cache(function).peek(key) for key, function in keys.items()):
+        return True
+    return access.store is not None and [len(found) for found in (yield from access.ask("load", list(keys)))] != [0]
+
+
+def _kinds_of(settings: Settings, counter: Counter) -> dict[str, Summary | Profile]:
+    return {role: kind(settings, counter) for role, kind in KINDS.items() if getattr(settings, role) is not None}
 
 
 def _only_carried(finder: Finder, access: StoreAccess) -> Plan[Progress | None]:
