@@ -51,7 +51,7 @@ _LABEL = re.compile(
 )
 _OWNER = re.compile(r""" ?:["']([\w-]{0,31}[A-Za-z])["']""", re.ASCII)
 # Most values are one word, so that is tried first.
-_WHOLE_VALUE = re.compile(rf"(?a:{_WORD}){_UNIT}|{_VALUE}")
+_WHOLE_VALUE = re.compile(rf"(?a:{_WORD}|{_AMOUNT}|{_GROUPS}|{_SPACED_PATH}){_UNIT}")
 _STATUS_WORDS = re.compile(r"[\w-]{1,24}(?: \w{1,12})?")
 
 
@@ -146,4 +146,5 @@ def _exact_in(given: str, kind: str) -> str:
 
 def _if_exact(candidate: str) -> str:
     value = candidate.strip(" \t\r\n\"'")
-    return value if _EXACT.search(value) and _WHOLE_VALUE.fullmatch(value) else ""
+    # In this order, because prose fails the first test at once, and the second only at its end.
+    return value if _WHOLE_VALUE.fullmatch(value) and _EXACT.search(value) else ""
