@@ -15,7 +15,7 @@ from importlib.resources import files
 from math import ceil
 from typing import Any, NamedTuple
 
-from .features import BYTES_A_CHARACTER, character_features, token_features
+from .features import BYTES_A_CHARACTER, character_features, stand_in_for, token_features
 
 PARTS = 128
 """A token is divided into this many parts."""
@@ -56,12 +56,14 @@ def parts_counter(family: Family, encoding: Any) -> Callable[[str], int]:
             return sum(found)
         for rank in ranks:
             if not prices[rank]:
-                prices[rank] = ceil(PARTS * _price(family, encoding.decode_single_token_bytes(rank), rank))
+                stand_in = stand_in_for(encoding.decode_single_token_bytes(rank), rank)
+                prices[rank] = ceil(PARTS * _price(family, *stand_in))
         return sum(map(price_of, ranks))
 
     return parts
 
 
+@functools.lru_cache(2_048)
 def _price(family: Family, token: bytes, rank: int) -> float:
     kind, features = token_features(token, rank)
     table = _rates()["tokens"]

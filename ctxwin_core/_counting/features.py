@@ -9,6 +9,7 @@ import functools
 import unicodedata
 from bisect import bisect
 from collections import Counter
+from string import ascii_letters
 
 from .estimate import ascii_tokens
 
@@ -22,6 +23,12 @@ _RANKS = (1_000, 3_000, 8_000, 20_000, 40_000, 70_000, 110_000, 150_000)
 _COMMON_RANK = 20_000
 _FREQUENT_PUNCTUATION = 3_000
 _LONGEST = 12
+_LETTERS_ALIKE = bytes.maketrans(ascii_letters.encode(), b"a" * 26 + b"A" * 26)
+
+
+def stand_in_for(token: bytes, rank: int) -> tuple[bytes, int]:
+    """Return a token and a rank that have the same features as these, and that many other words share."""
+    return token.translate(_LETTERS_ALIKE), (0, *_RANKS)[bisect(_RANKS, rank)]
 
 
 def token_features(token: bytes, rank: int) -> tuple[str, Features]:

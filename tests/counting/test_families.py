@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from ctxwin_core import ContextWindow
 from ctxwin_core._counting.families import Family, count_by_characters
+from ctxwin_core._counting.features import stand_in_for, token_features
+from ctxwin_core._counting.vocabulary import tiktoken_encoding
 from ctxwin_core._fitting.note_writer import SEAM_TOKENS
 from ctxwin_core._messages.message import opened_with
 
@@ -155,3 +157,10 @@ def test_an_estimated_window_with_notes_is_within_its_budget(model, opening, bud
     window = ContextWindow(model=model, max_tokens=budget, facts=["She lives in Hangzhou."])
     fitted = window.fit([*log, user(opening + "Which nuts do I eat?")])
     assert fitted.tokens == window.count(fitted.messages) <= budget
+
+
+def test_a_token_has_the_features_of_its_stand_in():
+    encoding = tiktoken_encoding("o200k_base")
+    for rank in (*range(3_100), *range(3_100, 199_000, 20), *range(19_990, 20_010)):
+        token = encoding.decode_single_token_bytes(rank)
+        assert token_features(*stand_in_for(token, rank)) == token_features(token, rank)
