@@ -11,7 +11,6 @@ import json
 import re
 from array import array
 from collections.abc import Callable
-from importlib.resources import files
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -40,6 +39,8 @@ class Family(NamedTuple):
 
 @functools.cache
 def _rates() -> Any:
+    from importlib.resources import files
+
     return json.loads(files(__package__).joinpath("rates.json").read_bytes())
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import groupby
 from typing import Generic, TypeVar, get_args
 
-from .html import report_html
 from .rows import MessageReport, Quote, QuoteKind
 
 M = TypeVar("M")
@@ -70,6 +69,8 @@ class Report:
     _repr_html_ = to_html
 
     def _html(self, text_at: Callable[[int], str] | None, max_rows: int | None) -> str:
+        from .html import report_html
+
         headline = (
             f"{self.tokens_after:,} of {self.budget:,} tokens",
             f"{self.messages_after:,} of {self.messages_before:,} messages · the log has {self.tokens_before:,} "

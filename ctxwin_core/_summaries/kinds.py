@@ -16,7 +16,6 @@ from .._runtime.identity import digest_of
 from .._runtime.plans import Invocation, Plan
 from .._settings import PROMPT_TOKENS, Settings
 from .._shrinking.shorten import shortened
-from .._text.secrets import WITHHELD, masked
 
 _MOST_KEYS = 100
 _LONGEST_VALUE = 300
@@ -73,7 +72,7 @@ class Summary:
         lines = [markup.Line(ledger.speaker_at(position), _words_at(ledger, position))]
         is_result = ledger.structure.is_result(position)
         source = markup.label("tool", ledger.transcript.names[position]) if is_result else "assistant calls a tool"
-        lines.insert(not is_result, markup.Line(source, masked(ledger.transcript.outputs[position])))
+        lines.insert(not is_result, markup.Line(source, _masked(ledger.transcript.outputs[position])))
         return [markup.escaped(markup.written(line)) for line in lines if line.text]
 
     def seed(self, lines: Sequence[markup.Line]) -> str:
@@ -81,7 +80,7 @@ class Summary:
 
     def read(self, state: str, texts: list[str]) -> Plan[str]:
         parts = {
-            "summary": markup.escaped(masked(state)),
+            "summary": markup.escaped(_masked(state)),
             "conversation": "".join(texts).rstrip(),
             "words": self._cap // 2,
         }
@@ -91,7 +90,7 @@ class Summary:
             raise BadReplyError(f"it must return text, not {type(reply).__name__}")
         if not (summary := _REASONING.sub("", reply).strip()):
             raise BadReplyError("it gave nothing, or only reasoning")
-        return shortened(masked(summary), self._cap, "both", self._counter)
+        return shortened(_masked(summary), self._cap, "both", self._counter)
 
 
 class Profile:
@@ -132,14 +131,23 @@ class Profile:
 KINDS: dict[str, type[Summary | Profile]] = {"summarizer": Summary, "extractor": Profile}
 
 
+def _masked(text: str, before: str = "") -> str:
+    # Its patterns take a tenth of the package's import, and a window with no model does not need them here.
+    from .._text.secrets import masked
+
+    return masked(text, before)
+
+
 def _words_at(ledger: Ledger, position: int) -> str:
     """A model is shown no secret, since what it writes is stored and goes with every request."""
     words = ledger.transcript.words
-    return masked(words[position], words[position - 1] if position else "")
+    return _masked(words[position], words[position - 1] if position else "")
 
 
 def _less_secrets(profile: dict[str, str]) -> dict[str, str]:
-    return {name: told for name, value in profile.items() if (told := masked(value, name)) != WITHHELD}
+    from .._text.secrets import WITHHELD
+
+    return {name: told for name, value in profile.items() if (told := _masked(value, name)) != WITHHELD}
 
 
 def profile_in(state: str) -> dict[str, str]:
