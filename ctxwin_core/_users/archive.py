@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from .._messages.snapshot import unchanged
 from .._runtime.identity import digest_of
 from .._runtime.plans import Plan
 from .._storage.access import StoreAccess
@@ -15,6 +16,7 @@ from .records import (
     GROUPS,
     SLOTS_A_GROUP,
     Conversation,
+    Page,
     StoredMessage,
     page_keys,
     read_head,
@@ -44,7 +46,7 @@ class Archive(NamedTuple):
         """None takes a conversation out."""
         conversations, size = dict(self.conversations), self.bytes_held
         for slot, conversation in changed.items():
-            size += _bytes_held(conversation) - _bytes_held(conversations.pop(slot, None))
+            size += _bytes_gained(conversations.pop(slot, None), conversation)
             conversations.update({slot: conversation} if conversation else {})
         return self._replace(conversations=conversations, bytes_held=size) if changed else self
 
@@ -153,9 +155,13 @@ def _extended(conversation: Conversation, answer: Mapping[str, Any]) -> Conversa
     return conversation._replace(pages=(*known, *filter(None, pages[bool(known) :])), is_fetched=True)
 
 
-def _bytes_held(conversation: Conversation | None) -> int:
-    if conversation is None:
-        return 0
-    texts = [message.text for page in conversation.pages for message in page.messages]
-    fixed = _BYTES_A_CONVERSATION + _BYTES_A_PAGE * len(conversation.pages) + _BYTES_A_MESSAGE * len(texts)
-    return fixed + sum(map(sys.getsizeof, texts))
+def _bytes_gained(before: Conversation | None, after: Conversation | None) -> int:
+    """The pages that both have are not measured, so that a turn costs no more as its conversation grows."""
+    old, new = before.pages if before else (), after.pages if after else ()
+    same = unchanged(old, new, len(new))
+    return _BYTES_A_CONVERSATION * (bool(after) - bool(before)) + _bytes_of(new[same:]) - _bytes_of(old[same:])
+
+
+def _bytes_of(pages: Sequence[Page]) -> int:
+    texts = [message.text for page in pages for message in page.messages]
+    return _BYTES_A_PAGE * len(pages) + _BYTES_A_MESSAGE * len(texts) + sum(map(sys.getsizeof, texts))

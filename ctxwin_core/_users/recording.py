@@ -67,14 +67,12 @@ class Recorder:
         if (slot := own.slot if own else (yield from self._free_slot(archive))) is None:
             return archive
 
-        same, kept = unchanged(stored, wanted, len(wanted)), []
-        for page in pages:
-            if (same := same - len(page.messages)) >= 0:
-                kept.append(page)
-        added = list(
-            self._paged(wanted[sum(len(page.messages) for page in kept) :], kept[-1].chain if kept else "")
-        )
-        conversation = self._conversation(slot, own, (*kept, *added), is_rolling)
+        kept, length, same = list(pages), len(stored), unchanged(stored, wanted, len(wanted))
+        while length > same:
+            length -= len(kept.pop().messages)
+        added = list(self._paged(wanted[length:], kept[-1].chain if kept else ""))
+        characters = sum([len(message.text) for message in wanted])
+        conversation = self._conversation(slot, own, (*kept, *added), characters, is_rolling)
         if own and len(kept) < own.head.pages:
             # What was deleted goes first, so that it is gone even if the rest fails.
             gone = page_keys(slot, len(kept), own.head.pages + SPARE_PAGES)
@@ -92,14 +90,14 @@ class Recorder:
         return self._now - own.head.updated > _IDLE_SECONDS
 
     def _conversation(
-        self, slot: int, own: Conversation | None, pages: tuple[Page, ...], is_rolling: bool
+        self, slot: int, own: Conversation | None, pages: tuple[Page, ...], characters: int, is_rolling: bool
     ) -> Conversation:
         head = Head(
             scope=str(self._access.scope),
             home=getattr(self._access.store, "home", None),
             pages=len(pages),
             chain=pages[-1].chain if pages else "",
-            characters=sum(page.characters for page in pages),
+            characters=characters,
             updated=self._now,
             as_of=own.head.as_of if own and not self._is_resumed(own) else self._now,
             is_rolling=is_rolling,

@@ -52,10 +52,6 @@ class Page(NamedTuple):
     chain: str
     """A digest of this page and all before it."""
 
-    @property
-    def characters(self) -> int:
-        return sum(len(message.text) for message in self.messages)
-
 
 class Head(NamedTuple):
     """What is known of a conversation without its pages."""
