@@ -19,8 +19,8 @@ _LONGEST_WORD = 80
 _BATCH = 256
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _NO_SEAM = -(10**12)
-# These two bytes never occur in UTF-8. One marks a text's first word, which has no space before it.
-_FIRST, _BETWEEN = b"\xff", b"\xfe"
+# These bytes never occur in UTF-8. A text's first word has no space before it, and its last may end a line.
+_FIRST, _BETWEEN, _LAST = b"\xff", b"\xfe", b"\xfd"
 
 
 class WordCounts(CountCache[bytes]):
@@ -34,8 +34,8 @@ class WordCounts(CountCache[bytes]):
         self._measure, self._digits, self._parts = measure, _ZEROS if digits_alike else None, parts
 
     def __missing__(self, word: bytes) -> int:
-        text = (word[1:] if word[:1] == _FIRST else b" " + word).decode(errors="surrogatepass")
-        if text[-1:].isspace() or not 0 < len(text) <= _PIECE + 1:
+        text = (word[1:] if word[:1] == _FIRST else b" " + word).removesuffix(_LAST).decode(errors="surrogatepass")
+        if (text[-1:].isspace() and word[-1:] != _LAST) or not 0 < len(text) <= _PIECE + 1:
             return _NO_SEAM
         size = self._measure(text)
         return self.keep(word, size) if len(word) <= _LONGEST_WORD else size
@@ -67,6 +67,8 @@ class WordCounts(CountCache[bytes]):
         data = text.encode("utf-8", "surrogatepass").translate(self._digits)
         words = _LONE_SPACE.split(data) if "  " in text or "\n " in text else data.split(b" ")
         words[0] = _FIRST + words[0]
+        if text[-1:] == "\n":
+            words[-1] += _LAST
         size = sum(map(self.__getitem__, words))
         # This measures a copy, because encoding leaves a UTF-8 twin on a string for as long as that lives.
         return size if size >= 0 else self._measure(data.decode(errors="surrogatepass"))
