@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .._counting.counter import is_plain
 from .._history.reader import NOT_PLAIN, plain_talk
-from .._messages.message import Message, Role, describe
+from .._messages.message import Message, Role
 from .._reporting.report import Fitted, Report
 from .._reporting.rows import MessageReport
 from .._runtime.plans import Plan
@@ -62,7 +62,7 @@ def as_it_is(envelope: Envelope, access: StoreAccess) -> Plan[Fitted[Any] | None
 def _measured(envelope: Envelope, room: float) -> _Measured | None:
     """None unless the history fits in `room` and no message of it needs any treatment."""
     history, settings, counter = envelope.history, envelope.settings, envelope.request.counter
-    roles, texts = plain_talk(envelope.request.format, history)
+    roles, texts = plain_talk(format := envelope.request.format, history)
     if (characters := sum(map(len, texts))) > _MOST_CHARACTERS:
         return None
     if settings.compress and (len(texts) < len(history) or list(map(tidied, texts)) != texts):
@@ -70,7 +70,11 @@ def _measured(envelope: Envelope, room: float) -> _Measured | None:
     sizes = [counter.framing + size for size in counter.texts(texts)]
     room, waiting, results, are_plain = room - sum(sizes), list[str](), set[int](), True
     for at in range(len(texts), len(history)):
-        message = describe(envelope.request.format, history[at], envelope.offset + at)
+        try:
+            message = format.describe(history[at])
+            format.snapshot(history[at])  # It is what enforces the limit on nesting.
+        except Exception:
+            return None  # The pipeline says what is wrong, and where.
         for body in message.bodies:
             # Calls that are answered at once and in order need no repair.
             if body.answers != (waiting.pop(0) if waiting else None) or body.media:
