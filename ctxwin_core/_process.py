@@ -26,10 +26,12 @@ class ProcessState:
     def forget(self, access: StoreAccess) -> None:
         """Drop all that is kept of one conversation, with the caches of words that it may have added to."""
         from ._outline.excerpts import forget_sentences
+        from ._text.stems import term_for
 
         self.ledgers.forget(access.place)
         self.counters.forget_words()
         forget_sentences()
+        term_for.cache_clear()
         access.forget()
 
 

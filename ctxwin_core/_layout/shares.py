@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from .._notes.quotes import NOTE_TOKENS
@@ -58,6 +59,7 @@ class Allowance(NamedTuple):
         return self.most._replace(anchors=min(self.most.anchors, outline)).within(self.total)
 
 
+@lru_cache(maxsize=256)
 def full_shares(budget: int, wanted: WantedNotes) -> Shares:
     least, most = least_outline(budget), int(budget * _NOTES_SHARE)
     summary = wanted.summary_tokens and wanted.summary_tokens + NOTE_TOKENS

@@ -8,8 +8,8 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress, count
-from operator import ne
+from itertools import chain
+from operator import indexOf, ne
 from typing import Any
 
 MAX_DEPTH = 100
@@ -97,7 +97,7 @@ def freeze(value: Any, depth: int = 0) -> Any:
 def unchanged(snapshots: Sequence[object], states: Iterable[object], length: int) -> int:
     """How many of the `length` leading states still equal their snapshots."""
     try:
-        return next(compress(count(), map(ne, snapshots, states)), min(len(snapshots), length))
+        return min(indexOf(chain(map(ne, snapshots, states), [True]), True), length)
     except (AttributeError, TypeError, ValueError):
         # Not a message of this format, or a value whose `==` gives no truth. Reading it again will tell.
         return 0

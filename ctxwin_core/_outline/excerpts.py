@@ -25,7 +25,7 @@ LASTS = -1.0
 REVISES = -0.5
 """Above this score a text may be a correction. A needless line costs less than a missed retraction."""
 
-_OWN_BONUS = 1.5
+_OWN_BONUS = 2.0
 _PASTE_PENALTY, _MIDDLE_PENALTY = 5.0, 2.0
 # A sentence below the first score is quoted only if it is within the second of the message's best.
 _SURE, _SPREAD = 1.0, 1.0
@@ -62,14 +62,16 @@ class Reading(NamedTuple):
     revises: float
     excerpt: tuple[Span, ...]
     """The least that may be quoted of it."""
-    pasted: float
+    pasted: float = 0
     """The share of it that the user did not type."""
+    kept: float = 1
+    """The share of it that the excerpt has."""
 
 
 def read(text: str, tokens: int) -> Reading:
     marked = _marked_pastes(text)
     pastes = merged(text, [*marked, *_middle(text)])
-    pasted = sum(stop - start for start, stop in pastes) / len(text)
+    pasted = _share(pastes, text)
     if tokens <= SHORT_TOKENS and len(text) <= 2 * _LONGEST_SENTENCE:
         lasting, revises = _scores(text)
         if pastes:
@@ -78,8 +80,7 @@ def read(text: str, tokens: int) -> Reading:
         return Reading(lasting, revises, ((0, len(text)),), pasted)
 
     sentences, scores = _sentences(text), dict[int, tuple[float, float]]()
-    is_pasted = [_covers(pastes, sentence) for sentence in sentences]
-    is_marked = [_covers(marked, sentence) for sentence in sentences]
+    is_pasted, is_marked = _covered(pastes, sentences), _covered(marked, sentences)
     # The typed sentences are read first, and those near either end before those in the middle.
     for at in sorted(range(len(sentences)), key=lambda at: (is_pasted[at], min(at, len(sentences) - at)))[
         :_MOST_READ
@@ -103,23 +104,20 @@ def read(text: str, tokens: int) -> Reading:
     for at in quoted:
         spans += _with_context(text, sentences, at, is_marked)
     excerpt = merged(text, spans)
-    if sum(stop - start for start, stop in excerpt) >= _NEARLY_ALL * len(text):
-        excerpt = ((0, len(text)),)
+    if (kept := _share(excerpt, text)) >= _NEARLY_ALL:
+        excerpt, kept = ((0, len(text)),), 1
     lasting, revises = map(max, zip(*scores.values(), strict=True))
     # The longer a message is, the likelier that even its ends were pasted.
-    return Reading(lasting - log(max(1, len(text) / _LONGEST_TYPED)) / 2, revises, excerpt, pasted)
+    return Reading(lasting - log(max(1, len(text) / _LONGEST_TYPED)) / 2, revises, excerpt, pasted, kept)
 
 
-def skim(text: str, tokens: int) -> Reading:
-    """A reading without the ranker, for a message that its cheap first pass has passed over."""
-    whole = (0, len(text))
-    return Reading(
-        NOTHING, NOTHING, (whole if tokens <= SHORT_TOKENS else clipped(text, whole, _LONGEST_FRAME),), 0
-    )
+def unread_excerpt(text: str, tokens: int) -> tuple[Span, ...]:
+    """The excerpt of a message that the ranker's cheap first pass has passed over."""
+    return ((0, len(text)) if tokens <= SHORT_TOKENS else clipped(text, (0, len(text)), _LONGEST_FRAME),)
 
 
 def pasted_share(text: str) -> float:
-    return sum(stop - start for start, stop in merged(text, [*_marked_pastes(text), *_middle(text)])) / len(text)
+    return _share(merged(text, [*_marked_pastes(text), *_middle(text)]), text)
 
 
 def opening_statements(text: str) -> tuple[Span, ...]:
@@ -207,8 +205,12 @@ def _middle(text: str) -> list[Span]:
     return [(start, max(start, text.rfind("\n") + 1, len(text) - _TYPED_ENDS))]
 
 
-def _covers(spans: Iterable[Span], sentence: Span) -> bool:
-    return any(start < sum(sentence) // 2 < stop for start, stop in spans)
+def _share(spans: tuple[Span, ...], text: str) -> float:
+    return sum([stop - start for start, stop in spans]) / len(text)
+
+
+def _covered(spans: tuple[Span, ...], sentences: list[Span]) -> list[bool]:
+    return [bool(spans) and any(a < (start + stop) // 2 < b for a, b in spans) for start, stop in sentences]
 
 
 def _sentences(text: str) -> list[Span]:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, pairwise
 from operator import add
+
+from .._text.languages import Vocabularies
 
 UNSPACED = frozenset({"zh", "ja", "ko"})
 """These languages are read by characters. Korean has spaces, but joins its particles to its words."""
@@ -32,6 +34,8 @@ _ASCII_WORDS = bytes(
     ord("0" if letter.isdigit() else letter.lower() if letter.isalnum() or letter == "$" else " ")
     for letter in map(chr, range(256))
 )
+_ASCII_SENTENCES = bytes(ord(".") if chr(code) in ".!?\n" else fold for code, fold in enumerate(_ASCII_WORDS))
+_SENTENCE_BREAK = re.compile(r"[.!?]\s+|[。！？\n]+")
 _MOST_OPENINGS = 2
 # Later in a sentence these words have other uses, as in "a place that I can find when I need it".
 _OPENERS = frozenset({"ask", "task", "this"})
@@ -55,7 +59,7 @@ class Reader:
         """Each language's `cues` are filed under an n-gram that they hold, or under "" to be tried always."""
         self._cues = cues
         self._keys = {language: frozenset(filed) for language, filed in cues.items()}
-        self._common_words = {language: frozenset(words) for language, words in common_words.items()}
+        self._latin, self._vocabularies = list(common_words), Vocabularies(list(common_words.values()))
         self._frequent = frozenset(frequent)
         self._folds = str.maketrans(dict(variants))
 
@@ -79,6 +83,12 @@ class Reader:
         words = self.words(text)
         return words + _stems(words)
 
+    def rough_sentences(self, text: str) -> Iterable[list[str]]:
+        """`rough_terms` of each sentence."""
+        if not text.isascii():
+            return map(self.rough_terms, _SENTENCE_BREAK.split(text))
+        return map(str.split, text.encode().translate(_ASCII_SENTENCES, b"'").decode().split("."))
+
     def read(self, sentence: str) -> Part:
         words = self.words(sentence)
         line = f" {' '.join(words)} "
@@ -91,7 +101,9 @@ class Reader:
             shapes = [word if word in self._frequent else "~" + word[-1] for word in words]
             grams = {*words, *_stems(words), *map(" ".join, pairwise(["^", *shapes]))}
             size = len(words)
-        traits = set[str]().union(*[self._classes(language, line, grams) for language in languages])
+        traits = set[str]()
+        for language in languages:
+            traits |= self._classes(language, line, grams)
         traits.add("tiny" if size < 4 else "short" if size < 10 else "medium" if size < 28 else "long")
         if "?" in sentence or "？" in sentence or "؟" in sentence:
             traits.add("question mark")
@@ -127,28 +139,30 @@ class Reader:
                 return ["ko" if _HANGUL.search(line) else "ja" if _KANA.search(line) else "zh"]
             if _CYRILLIC.search(line):
                 return ["ru"]
-        distinct = set(words)
-        votes = [len(distinct & common) for common in self._common_words.values()]
-        most = max(votes)
-        return [language for language, count in zip(self._common_words, votes, strict=True) if count == most]
+        most = max(votes := self._vocabularies.counts(words))
+        return list(compress(self._latin, map(most.__eq__, votes)))
 
     def _classes(self, language: str, line: str, grams: set[str]) -> set[str]:
         filed = self._cues[language]
-        found = [cue for key in ("", *(grams & self._keys[language])) for cue in filed[key] if cue[0] in line]
-        idioms = [text for text, classes in found if classes[0] in IDIOMS]
-        plain = line
-        for idiom in sorted(idioms):
-            plain = plain.replace(idiom, " _ ")
+        found = [cue for key in ("", *(self._keys[language] & grams)) for cue in filed[key] if cue[0] in line]
+        if idioms := [text for text, classes in found if classes[0] in IDIOMS]:
+            plain = line
+            for idiom in sorted(idioms):
+                plain = plain.replace(idiom, " _ ")
+            found = [cue for cue in found if cue[0] in plain or cue[0] in idioms]
         is_spaced = language not in UNSPACED
         second_word = line.find(" ", 1) if is_spaced else 1
         traits: set[str] = set()
-        opening: set[str] = set()
+        opening: list[str] = []
         for text, classes in found:
-            if text in plain or text in idioms:
-                (opening if line.find(text) <= second_word else traits).update(classes)
+            if line.find(text) > second_word:
+                traits.update(classes)
+            else:
+                opening += classes
         if is_spaced:
             traits -= _OPENERS
-        return traits.union(opening, ["^" + name for name in opening])
+        traits.update(opening, map("^".__add__, opening))
+        return traits
 
 
 def sentences(text: str) -> Iterator[str]:

@@ -159,7 +159,7 @@ class Outline:
         quotes = []
         for later, form in self._chooser.changes_to(at).items():
             said = self._messages[later]
-            line = form.line._replace(label=markup.label(said.label, "", said.date))
+            line = Line(markup.label(said.label, "", said.date), form.line.text, form.line.is_fenced)
             quotes.append(Quoted(said.position, said.order, "recall", line, form.tokens))
         return quotes
 
@@ -215,6 +215,6 @@ class Outline:
             return [Quoted(position, order, "anchor", line, 0)]
         pieces = filter(None, map(str.strip, line.text.split(OMISSION)))
         return [
-            Quoted(position, order + n / 1e3, "anchor", line._replace(text=piece), 0)
+            Quoted(position, order + n / 1e3, "anchor", Line(line.label, piece, line.is_fenced), 0)
             for n, piece in enumerate(pieces)
         ]

@@ -8,9 +8,9 @@ from __future__ import annotations
 import functools
 import gzip
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import starmap
-from math import sqrt
+from math import inf, sqrt
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from .features import Part, Reader
 WEIGHTS_FILE = Path(__file__).with_name("ranker.json.gz")
 ROUGH_BASE = -1.0
 """The rough score of a message with no known word."""
+_ROUGHLY_READ_CHARACTERS = 600
 # The score of a text with no sentence in it.
 _NOTHING = -10.0
 
@@ -33,14 +34,15 @@ class Scale(NamedTuple):
     """Each pair of traits is listed once, under the trait that sorts first."""
 
     def best(self, parts: Iterable[Part]) -> float:
-        return max(starmap(self._score, parts), default=_NOTHING)
+        return max(starmap(self.score, parts), default=_NOTHING)
 
-    def _score(self, grams: set[str], traits: set[str]) -> float:
-        total = self.bias + round(gram_share(len(grams)) * _sum(self.grams, grams))
-        for trait in traits:
-            total += self.traits.get(trait, 0)
-            if partners := self.pairs.get(trait):
-                total += _sum(partners, traits)
+    def score(self, grams: set[str], traits: set[str]) -> float:
+        total = round(gram_share(len(grams)) * sum(filter(None, map(self.grams.get, grams))))
+        total += self.bias + sum(filter(None, map(self.traits.get, traits)))
+        for partners in filter(None, map(self.pairs.get, traits)):
+            for trait in traits:
+                if trait in partners:
+                    total += partners[trait]
         return total / 100
 
 
@@ -73,8 +75,8 @@ def sentence_scores(text: str) -> list[tuple[float, float, bool]]:
     """Both scores of each sentence, and whether it is brief and opens on the speaker, as "I'm vegan" does."""
     model = _model()
     return [
-        (model.lasting.best([part]), model.revises.best([part]), _is_brief_and_own(part[1]))
-        for part in model.reader.parts(text)
+        (model.lasting.score(grams, traits), model.revises.score(grams, traits), _is_brief_and_own(traits))
+        for grams, traits in model.reader.parts(text)
     ]
 
 
@@ -82,23 +84,19 @@ def _is_brief_and_own(traits: set[str]) -> bool:
     return not (traits.isdisjoint(("tiny", "short")) or traits.isdisjoint(("^self", "^mine", "^note")))
 
 
-def rough(texts: Sequence[str]) -> list[float]:
-    """A cheap guess at the higher of each whole message's two scores, to choose those worth a full reading."""
-    model = _model()
-    weight, split = model.rough.get, model.reader.rough_terms
+def rough(text: str) -> float:
+    """A cheap guess at the higher of a message's two scores, to choose those worth a full reading.
 
-    def guess(text: str) -> float:
-        terms = split(text)
-        return ROUGH_BASE + sum(filter(None, map(weight, terms))) / rough_divisor(len(terms))
-
-    return [max(map(guess, _ends_apart(text))) if "\n" in text else guess(text) for text in texts]
-
-
-def _ends_apart(text: str) -> list[str]:
-    """The first line, the last, and all between: what a user says of themselves often has a line at either end."""
-    first, _, rest = text.partition("\n")
-    middle, _, last = rest.rpartition("\n")
-    return [part for part in (first, middle, last) if part.strip()] or [text]
+    It goes by the best sentence, because the others would hide a message's one statement.
+    """
+    if len(text) > 2 * _ROUGHLY_READ_CHARACTERS:
+        text = f"{text[:_ROUGHLY_READ_CHARACTERS]}\n{text[-_ROUGHLY_READ_CHARACTERS:]}"
+    model, best = _model(), -inf
+    weight = model.rough.get
+    for terms in model.reader.rough_sentences(text):
+        if terms and (score := sum(filter(None, map(weight, terms))) / rough_divisor(len(terms))) > best:
+            best = score
+    return ROUGH_BASE + (best if best > -inf else 0)
 
 
 def gram_share(grams: int) -> float:
@@ -106,13 +104,10 @@ def gram_share(grams: int) -> float:
     return 24 / max(24, grams)
 
 
+@functools.cache
 def rough_divisor(terms: int) -> float:
     """A long message gathers weight by chance, yet one statement in it must still show."""
     return 20 * sqrt(terms + 10)
-
-
-def _sum(weights: dict[str, int], names: Iterable[str]) -> int:
-    return sum(filter(None, map(weights.get, names)))
 
 
 @functools.cache

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from itertools import filterfalse
+from functools import cache
 from typing import NamedTuple
 
 from .._history.structure import Span
 from .._notes.markup import OMISSION, Line
 from .._notes.quotes import QuoteStyle, quoted
 from .._text.secrets import secret_spans
-from .._text.terms import content_terms
+from .._text.terms import STOP_WORDS, content_words, folded
 from . import ranker
 from .excerpts import Reading, merged, outside, read
+from .term_index import TermIndex, Terms
 
 LINE_TOKENS = 4
 """About what a line costs beyond its text: the label, the line break and a mark of omission."""
 DATE_TOKENS = 10
 
-_ROUGHLY_READ_CHARACTERS, _COMPARED_CHARACTERS = 600, 1_000
+_COMPARED_CHARACTERS = 1_000
 _STEM = 5
-_SENTENCE_BREAK = re.compile(r"[.!?]\s+|[。！？\n]+")
-_FIGURES = re.compile(r"\d+")
 _BYTES_A_TEXT, _BYTES_A_READING = 120, 2_000
 
 
@@ -52,39 +50,26 @@ class Readings:
 
     def __init__(self, style: QuoteStyle) -> None:
         self._style = style
-        self._promise: dict[str, float] = {}
-        self._best_sentence: dict[str, float] = {}
-        self._read: dict[str, Reading] = {}
+        self.guess = cache(ranker.rough)
+        self.revises = cache(ranker.revises)
+        self.pattern = cache(_pattern)
+        self.terms = cache(_terms)
+        self.known: dict[str, Reading] = {}
+        """The close readings that have been made so far."""
         self._forms: dict[tuple[str, str, tuple[Span, ...]], Form] = {}
-        self._patterns: dict[str, int] = {}
-        self._terms: dict[str, frozenset[str]] = {}
+        self._index: TermIndex | None = None
 
     @property
     def bytes_held(self) -> int:
-        return _BYTES_A_TEXT * (len(self._promise) + len(self._best_sentence)) + _BYTES_A_READING * max(
-            len(self._terms), len(self._forms)
-        )
+        guessed = self.guess.cache_info().currsize + self.revises.cache_info().currsize
+        return _BYTES_A_TEXT * guessed + _BYTES_A_READING * max(self.terms.cache_info().currsize, len(self._forms))
 
-    def promise(self, texts: Sequence[str]) -> list[float]:
-        """The ranker's cheap score of each."""
-        new = list(filterfalse(self._promise.__contains__, texts))
-        self._promise.update(zip(new, ranker.rough(list(map(_ends, new))), strict=True))
-        return list(map(self._promise.__getitem__, texts))
-
-    def best_sentences(self, texts: Sequence[str]) -> list[float]:
-        """The cheap score again, by sentence, because a message's other sentences hide its one statement."""
-        for text in filterfalse(self._best_sentence.__contains__, texts):
-            self._best_sentence[text] = max(ranker.rough(_SENTENCE_BREAK.split(_ends(text))))
-        return list(map(self._best_sentence.__getitem__, texts))
+    def index(self, texts: Sequence[str]) -> TermIndex:
+        self._index = TermIndex(dict(zip(texts, map(self.terms, texts), strict=True)), self._index)
+        return self._index
 
     def reading(self, said: Said) -> Reading:
-        return self._read.get(said.text) or self._read.setdefault(said.text, read(said.text, said.tokens))
-
-    def pattern(self, text: str) -> int:
-        """Texts that differ only in their figures, case and spacing have the same pattern."""
-        if text not in self._patterns:
-            self._patterns[text] = hash("".join(_FIGURES.sub("", text[:_COMPARED_CHARACTERS]).casefold().split()))
-        return self._patterns[text]
+        return self.known.get(said.text) or self.known.setdefault(said.text, read(said.text, said.tokens))
 
     def form(self, said: Said, spans: tuple[Span, ...]) -> Form:
         key = (said.label, said.text, spans)
@@ -92,14 +77,6 @@ class Readings:
 
     def whole(self, said: Said) -> Form:
         return self.form(said, ((0, len(said.text)),))
-
-    def terms(self, text: str) -> frozenset[str]:
-        """The stems of a text's words. A small number or a word of two letters says nothing of the subject."""
-        if text not in self._terms:
-            words = content_terms(text[:_COMPARED_CHARACTERS])
-            stems = [word[:_STEM].rstrip("s") for word in words if len(word) > 2 or not word.isascii()]
-            self._terms[text] = frozenset(stems)
-        return self._terms[text]
 
     def _form(self, said: Said, spans: tuple[Span, ...]) -> Form:
         text = said.text
@@ -117,6 +94,18 @@ class Readings:
         return Form(quote.line, quote.tokens + 1)
 
 
-def _ends(text: str) -> str:
-    most = _ROUGHLY_READ_CHARACTERS
-    return text if len(text) <= 2 * most else f"{text[:most]}\n{text[-most:]}"
+def _pattern(text: str) -> int:
+    """Texts that differ only in their figures, case and spacing have the same pattern."""
+    return hash(
+        text[:_COMPARED_CHARACTERS].casefold().encode(errors="replace").translate(None, b"0123456789 \t\r\n")
+    )
+
+
+def _terms(text: str) -> Terms:
+    """The stems of a text's words. A small number or a word of two letters says nothing of the subject."""
+    text = folded(text[:_COMPARED_CHARACTERS])
+    return {
+        word[:_STEM].rstrip("s")
+        for word in (text.split() if text.isascii() else content_words(text))
+        if word not in STOP_WORDS and (len(word) > 2 or not word.isascii())
+    }

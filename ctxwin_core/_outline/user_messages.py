@@ -93,16 +93,17 @@ class UserMessages:
         start, transcript, counter = self._scanned, ledger.transcript, ledger.config.counter
         if stop <= start:
             return
+        words, names, dates = transcript.words, transcript.names, transcript.dates
         sums, framing = ledger.originals.tokens, counter.framing
         is_plain = ledger.originals.is_plain(start, stop) and not transcript.old_notes
         for at in compress(range(start, stop), ledger.structure.users_flags(start, stop)):
-            if (text := transcript.words[at].strip()) and not is_bare_secret(transcript.words, at):
+            if (text := words[at].strip()) and (" " in text or not is_bare_secret(words, at)):
                 # A plain message is its words, so the ledger has their size.
-                is_counted = is_plain and not transcript.names[at]
-                tokens = sums[at + 1] - sums[at] - framing if is_counted else counter.text(transcript.words[at])
-                name = transcript.names[at] and not ledger.structure.is_aside(at)
-                label = markup.label("user", transcript.names[at]) if name else "user"
-                self._messages.append(Said(at, 0, label, transcript.dates[at], text, tokens))
+                is_counted, label = is_plain and not names[at], "user"
+                tokens = sums[at + 1] - sums[at] - framing if is_counted else counter.text(words[at])
+                if names[at] and not ledger.structure.is_aside(at):
+                    label = markup.label("user", names[at])
+                self._messages.append(Said(at, 0, label, dates[at], text, tokens))
         self._scanned = stop
 
 

@@ -29,7 +29,8 @@ from .._text.terms import folded
 _NUMBER = re.compile(r"(\d{1,4})(st|nd|rd|th)?")
 _SHORTEST_WITH_ENDING = 5
 
-_Phrases = dict[tuple[str, ...], list[tuple[str, int]]]
+_Phrase = tuple[tuple[str, ...], list[tuple[str, int]]]
+"""The words of a phrase, and the name and value of each cue that it is."""
 
 
 class Cue(NamedTuple):
@@ -48,20 +49,21 @@ class Cues(dict[str, list[Cue]]):
 
     def __init__(self, words: list[str], language: str) -> None:
         """`words` are those of the folded text, and `language` is that of its Latin words."""
-        table, at = _phrases_by_first_word(language), 0
+        table, at = _phrases_by_opening(language), 0
         for start, word in enumerate(words):
             if start < at:
                 continue
-            for phrase, meanings in table[word].items() if word in table else ():
-                if len(phrase) == 1 or _is_at(phrase, words, start):
-                    at = start + len(phrase)
-                    for name, value in meanings:
-                        self.setdefault(name, []).append(Cue(name, value, start, at))
-                    break
-            else:
-                if word[0].isdigit() and (number := _NUMBER.fullmatch(word)):
-                    name = "ordinal" if number[2] else "number"
-                    self.setdefault(name, []).append(Cue(name, int(number[1]), start, start + 1))
+            if by_second := table.get(word):
+                second = words[start + 1] if start + 1 < len(words) else ""
+                for phrase, meanings in by_second.get(second) or by_second[""]:
+                    if len(phrase) == 1 or _is_at(phrase, words, start):
+                        at = start + len(phrase)
+                        for name, value in meanings:
+                            self.setdefault(name, []).append(Cue(name, value, start, at))
+                        break
+            if word[0].isdigit() and start >= at and (number := _NUMBER.fullmatch(word)):
+                name = "ordinal" if number[2] else "number"
+                self.setdefault(name, []).append(Cue(name, int(number[1]), start, start + 1))
         for marker in self["nth"]:
             if counted := self.after(marker, "number"):
                 self.setdefault("ordinal", []).append(Cue("ordinal", counted.value, marker.start, counted.stop))
@@ -79,7 +81,7 @@ class Cues(dict[str, list[Cue]]):
 
 def has_cue(name: str, text: str) -> bool:
     words = folded(text).split()
-    return bool(Cues(words, language_of("LATIN", words))[name])
+    return not _telling_words(name).isdisjoint(words) and name in Cues(words, language_of("LATIN", words))
 
 
 def _is_at(phrase: tuple[str, ...], words: list[str], start: int) -> bool:
@@ -90,17 +92,39 @@ def _is_at(phrase: tuple[str, ...], words: list[str], start: int) -> bool:
 
 
 @cache
-def _phrases_by_first_word(language: str) -> dict[str, _Phrases]:
-    """Under each word, the longest phrases come first, and of those the ones that are spelled out."""
-    phrases: _Phrases = {}
-    for (name, written_in), line in data_lines(__name__, "cues.txt"):
+def _listed() -> list[tuple[str, str, int, tuple[str, ...]]]:
+    """The name, the language, the value and the words of each phrase."""
+    return [
+        (name, language, value, (*folded(spelled).split(), *([f"*{ending}"] if ending else [])))
+        for (name, language), line in data_lines(__name__, "cues.txt")
+        for value, alike in enumerate(line.split(","), 1)
+        for spelled, _, ending in (phrase.partition("*") for phrase in alike.split("/"))
+    ]
+
+
+@cache
+def _telling_words(name: str) -> frozenset[str]:
+    """A text that has this cue has one of these words."""
+    phrases = (words for of_cue, _, _, words in _listed() if of_cue == name)
+    return frozenset(max((word for word in words if word[0] != "*"), key=len) for words in phrases)
+
+
+@cache
+def _phrases_by_opening(language: str) -> dict[str, dict[str, list[_Phrase]]]:
+    """The phrases to try for a first word and a second, or "" for any other second.
+
+    The longest come first, and of those the ones that are spelled out.
+    """
+    meanings: dict[tuple[str, ...], list[tuple[str, int]]] = {}
+    for name, written_in, value, words in _listed():
         if written_in in (language, ENGLISH) or written_in not in common_words("LATIN"):
-            for value, alike in enumerate(line.split(","), 1):
-                for phrase in alike.split("/"):
-                    spelled, _, ending = phrase.partition("*")
-                    words = (*folded(spelled).split(), *([f"*{ending}"] if ending else []))
-                    phrases.setdefault(words, []).append((name, value))
-    table: dict[str, _Phrases] = {}
-    for words in sorted(phrases, key=lambda words: (-len(words), words[-1][0] == "*")):
-        table.setdefault(words[0], {})[words] = phrases[words]
+            meanings.setdefault(words, []).append((name, value))
+    table: dict[str, dict[str, list[_Phrase]]] = {}
+    for words in sorted(meanings, key=lambda words: (-len(words), words[-1][0] == "*")):
+        by_second = table.setdefault(words[0], {"": []})
+        if len(words) > 1 and words[1][0] != "*":
+            by_second.setdefault(words[1], by_second[""].copy()).append((words, meanings[words]))
+        else:
+            for phrases in by_second.values():
+                phrases.append((words, meanings[words]))
     return table

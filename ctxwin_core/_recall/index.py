@@ -24,10 +24,13 @@ _BLOCK_BYTES, _BLOCK_TEXTS = 1 << 19, 1 << 15
 _BATCH = 256
 # Listing a block's words costs about as much as thirty scans, and a conversation that has had these will go on.
 _SCANS_BEFORE_LISTING = 10
-_LEAST_LISTED_BYTES = 1 << 13
+_LEAST_LISTED_BYTES = 1 << 15
+# A pair of characters that are each in one text of so many is found sooner by a scan.
+_COMMON_AMONG = 3
 _MOST_REMEMBERED = 1_024
 _BYTES_A_TERM = 750
 _BYTES_A_BLOCK = 600
+_NOT_SEARCHED = 0, array("i")
 
 
 class Index:
@@ -81,27 +84,29 @@ class Index:
 
     def holders_of(self, term: Term, limit: int) -> Sequence[int]:
         """The same for one term. It does not count as a search, so it never starts a word list."""
-        searched, known = self._forget(term)
+        searched, known = self._remembered.get(term, _NOT_SEARCHED)
+        if searched == limit:
+            return known
+        self._forget(term)
         if searched > limit:
-            searched, known = 0, array("i")
-        found: list[int] = []
-        for block in reversed(self._blocks if searched < limit else ()):
+            searched, known = _NOT_SEARCHED
+        found = array("i")
+        for block in reversed(self._blocks):
             if block.stop <= searched or len(found) >= MOST_HOLDERS:
                 break
             if block.start < limit:
-                found += islice(block.holding(term, searched, limit), MOST_HOLDERS - len(found))
-        known = (array("i", found) + known)[:MOST_HOLDERS]
+                found.fromlist(list(block.holding(term, searched, limit)))
+        found += known
+        del found[MOST_HOLDERS:]
         if len(self._remembered) >= _MOST_REMEMBERED:
             self._forget(next(iter(self._remembered)))
-        self._remembered[term] = limit, known
-        self._remembered_bytes += _BYTES_A_TERM + known.itemsize * len(known)
-        return known
+        self._remembered[term] = limit, found
+        self._remembered_bytes += _BYTES_A_TERM + found.itemsize * len(found)
+        return found
 
-    def _forget(self, term: Term) -> tuple[int, array[int]]:
-        if (entry := self._remembered.pop(term, None)) is None:
-            return 0, array("i")
-        self._remembered_bytes -= _BYTES_A_TERM + entry[1].itemsize * len(entry[1])
-        return entry
+    def _forget(self, term: Term) -> None:
+        if entry := self._remembered.pop(term, None):
+            self._remembered_bytes -= _BYTES_A_TERM + entry[1].itemsize * len(entry[1])
 
 
 class _Block:
@@ -122,49 +127,57 @@ class _Block:
     def parts(self) -> list[bytes]:
         return [self.text[start + 1 : stop - 1] for start, stop in pairwise(self._offsets)]
 
-    def holding(self, term: Term, start: int, stop: int) -> Iterator[int]:
-        """The texts from `start` up to `stop` that hold a term, latest first."""
-        first, last = max(start, self.start) - self.start, min(stop, self.stop) - self.start
-        found: Iterable[int]
+    def holding(self, term: Term, start: int, stop: int) -> Iterable[int]:
+        """The latest texts from `start` up to `stop` that hold a term, latest first."""
+        first = start - self.start if start > self.start else 0
+        last = (stop if stop < self.stop else self.stop) - self.start
         if self.word_list:
             found = self._looked_up(self.word_list, term, first, last)
+        elif len(term.beginnings) == 1:
+            found = self._scanned(term, term.beginnings[0], first, last)
         else:
-            scans = [self._scanned(term, beginning, first, last) for beginning in term.beginnings]
-            found = scans[0]
-            if len(scans) > 1:
-                found = sorted({at for scan in scans for at in islice(scan, MOST_HOLDERS)}, reverse=True)
-        return map(self.start.__add__, found)
+            scans = (self._scanned(term, beginning, first, last) for beginning in term.beginnings)
+            found = sorted(set(chain(*scans)), reverse=True)
+        return map(self.start.__add__, found) if self.start else found
 
-    def _scanned(self, term: Term, beginning: bytes, first: int, last: int) -> Iterator[int]:
+    def _scanned(self, term: Term, beginning: bytes, first: int, last: int) -> list[int]:
         text, offsets = self.text, self._offsets
-        start, stop, verdicts = offsets[first], offsets[last], dict[bytes, bool]()
+        start, stop = offsets[first], offsets[last]
+        found: list[int] = []
+        verdicts: dict[bytes, bool] = {}
         # Searching for a leading space is slow, since spaces are everywhere. Only a short beginning gains by it.
         lead = b" " if len(beginning) < 4 else b""
         needle = lead + beginning
-        while (stop := text.rfind(needle, start, stop)) >= 0:
+        while len(found) < MOST_HOLDERS and (stop := text.rfind(needle, start, stop)) >= 0:
             at = stop + len(lead)
             if text[at - 1] == 32:
                 word = text[at : text.find(32, at)]
                 if (matches := verdicts.get(word)) is None:
                     matches = verdicts[word] = term.matches(word)
                 if matches:
-                    number = bisect_right(offsets, at) - 1
-                    yield number
+                    found.append(number := bisect_right(offsets, at) - 1)
                     stop = offsets[number]
                     continue
             stop += len(needle) - 1
+        return found
 
-    def _looked_up(self, words: _WordList, term: Term, first: int, last: int) -> Iterator[int]:
+    def _looked_up(self, words: _WordList, term: Term, first: int, last: int) -> Iterable[int]:
         characters = term.beginnings[0].split()
         if len(characters) == 1:
-            holders = [found for beginning in term.beginnings for found in words.holders(term, beginning)]
+            if not (holders := [found for start in term.beginnings for found in words.holders(term, start)]):
+                return ()
             numbers = holders[0] if len(holders) == 1 else sorted(set(chain(*holders)))
-            return reversed(numbers[bisect_left(numbers, first) : bisect_left(numbers, last)])
+            return numbers[bisect_left(numbers, first) : bisect_left(numbers, last)][: -MOST_HOLDERS - 1 : -1]
         # A pair of characters can only be in the texts that hold both.
-        one, other = (chain(*words.holders(term, character + b" ")) for character in characters)
+        one, other = (next(words.holders(term, character + b" "), ()) for character in characters)
+        if min(len(one), len(other)) * _COMMON_AMONG > len(self._offsets):
+            return self._scanned(term, term.beginnings[0], first, last)
         pair, offsets = b" " + term.beginnings[0], self._offsets
         both = sorted(set(one).intersection(other), reverse=True)
-        return (at for at in both if first <= at < last and self.text.find(pair, offsets[at], offsets[at + 1]) >= 0)
+        found = (
+            at for at in both if first <= at < last and self.text.find(pair, offsets[at], offsets[at + 1]) >= 0
+        )
+        return islice(found, MOST_HOLDERS)
 
 
 class _WordList:

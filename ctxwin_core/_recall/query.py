@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress, count
 from typing import NamedTuple
 
 from .._text.languages import language_of
@@ -21,7 +22,6 @@ CHARACTER_WEIGHT = 0.2
 _FOLLOW_UP_TERMS, _TERSE_TERMS = 3, 5
 _QUESTION_MARKS = "?？؟"
 _CAPITALIZED = re.compile(r"(?<=[\w,] )['\"“‘]?[A-ZÀ-ÞА-Я][^\W\d_A-Z]{2,}")
-_WORD = re.compile("[^ ]+")
 # These say where to look, and not what for.
 _POINTERS = """talk code table list link item message start last ordinal nth number day week month ago visit weekday
     last-weekday named-month""".split()
@@ -140,6 +140,11 @@ def is_prompt(words: str) -> bool:
 
 def _without(text: str, cues: Cues, names: Sequence[str]) -> str:
     """A folded text less the words of some cues."""
-    gone = {at for name in names for cue in cues[name] for at in range(cue.start, cue.stop)}
-    numbers = iter(range(len(text)))
-    return _WORD.sub(lambda word: " " if next(numbers) in gone else word[0], text) if gone else text
+    if not (gone := [cue for name in names if name in cues for cue in cues[name]]):
+        return text
+    pieces = text.split(" ")
+    places = list(compress(count(), pieces))
+    for cue in gone:
+        for at in places[cue.start : cue.stop]:
+            pieces[at] = " "
+    return " ".join(pieces)

@@ -7,6 +7,7 @@ from functools import cached_property
 from sys import getsizeof
 from typing import Any, NamedTuple
 
+from .._notes.markup import Line
 from .._notes.quotes import Quoted, QuoteStyle, quoted
 from .._outline.excerpts import pasted_share
 from .._outline.ranker import rough
@@ -105,7 +106,10 @@ class Quoter:
 
     def is_lasting(self, text: str) -> bool:
         """Whether the ranker's cheap guess takes the user's words for a standing statement or a correction."""
-        return rough([text])[0] > _LEAST_ROUGH
+        is_lasting: bool | None = self._cache.get(text)
+        if is_lasting is None:
+            self._cache.keep(text, is_lasting := rough(text) > _LEAST_ROUGH, text)
+        return is_lasting
 
     def is_worth_quoting(self, passage: int) -> bool:
         """False for an interjection, and for what repeats the question, another passage or a line that is shown."""
@@ -237,7 +241,7 @@ class Quoter:
 
 
 def _outdated(quote: Quoted) -> Quoted:
-    return quote._replace(line=quote.line._replace(label=quote.line.label + _OUTDATED))
+    return quote._replace(line=Line(quote.line.label + _OUTDATED, *quote.line[1:]))
 
 
 def _says_something(text: str) -> bool:

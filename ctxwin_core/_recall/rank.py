@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, repeat
+from operator import mul
 from typing import NamedTuple
 
 from .._text.stems import Term
@@ -48,7 +49,7 @@ class Ranking(NamedTuple):
     """The user's passages that hold a rare name which the question gives."""
     rarest_first: Sequence[Term] = ()
     """The question's own terms that were found."""
-    users: Sequence[int] = ()
+    users: Iterable[int] = ()
     """For a request that does not speak of the past, the user's passages that match it at all, best first."""
 
 
@@ -86,16 +87,23 @@ def rank(
     least = asked * _LEAST_SHARE_A_TERM * min(_MOST_TERMS_ASKED, sum(weight == 1 for _, weight in query.terms))
     speaker, kinds, names, positions = query.speaker, corpus.kinds, corpus.names, corpus.positions
 
-    def weight_of(at: int) -> float:
-        is_theirs = kinds[at] != ASSISTANT if speaker == USER else names[positions[at]] == speaker
-        weight = _SPEAKER_WEIGHT if is_theirs or (speaker is None and at in naming) else 1
-        return weight * _DATE_WEIGHT if dated and any(a <= positions[at] < b for a, b in dated) else weight
+    def weights_of(passages: Sequence[int]) -> list[float]:
+        if speaker == USER:
+            weights = [1 if kinds[at] == ASSISTANT else _SPEAKER_WEIGHT for at in passages]
+        elif speaker is None:
+            weights = [_SPEAKER_WEIGHT if at in naming else 1 for at in passages]
+        else:
+            weights = [_SPEAKER_WEIGHT if names[positions[at]] == speaker else 1 for at in passages]
+        for number, at in enumerate(passages) if dated else ():
+            weights[number] *= _DATE_WEIGHT if any(a <= positions[at] < b for a, b in dated) else 1
+        return weights
 
     is_even = speaker is None and not (dated or naming)
     by_score = sorted(sorted(own, reverse=True), key=own.__getitem__, reverse=True)
     if not is_even:
-        weighed = sorted(by_score[: seeds * _WEIGHED_A_SEED], key=lambda at: own[at] * weight_of(at), reverse=True)
-        by_score[: len(weighed)] = weighed
+        top = by_score[: seeds * _WEIGHED_A_SEED]
+        weighed = dict(zip(top, map(mul, map(own.__getitem__, top), weights_of(top)), strict=True))
+        by_score[: len(top)] = sorted(top, key=weighed.__getitem__, reverse=True)
     # A hit that the window shows may still lead to a hidden neighbour, such as the result of that question.
     best = list(islice((at for at in by_score if 1 in wanted[at : at + 3]), seeds))
     near = {at + step for at in best for step in (-1, 0, 1, 2)}
@@ -110,20 +118,23 @@ def rank(
         ring_2 = ring_1 | mask_at(at - 2, 0) | mask_at(at + 1, 0)
         ring_3 = ring_2 | mask_at(at - 3, 0) | mask_at(at + 2, 0)
         score = _OWN * worth[ring_0] + _RING_1 * worth[ring_1] + _RING_2 * worth[ring_2] + _RING_3 * worth[ring_3]
-        match = max(match, score)
+        if score > match:
+            match = score
         if similarity:
             score += similarity.get(at, 0)
         if score >= least:
             score += _STRETCH_WEIGHT * sum(map(own.get, range(at - _STRETCH, at + _STRETCH + 1), repeat(0.0)))
-            score *= priors.get(at) or priors.setdefault(at, _prior(corpus.text(at)))
-            scores[at] = score if is_even else score * weight_of(at)
+            scores[at] = score * (priors.get(at) or priors.setdefault(at, _prior(corpus.text(at))))
+    if not is_even:
+        scores = dict(zip(scores, map(mul, scores.values(), weights_of(list(scores))), strict=True))
     least = _LEAST_SHARE_OF_BEST * max(scores.values(), default=0)
     passages = sorted((at for at, score in scores.items() if score >= least), key=scores.__getitem__, reverse=True)
     if passages and (reply := passages[0] + 1) in scores and corpus.text(passages[0]).endswith(("?", "？")):
         # The reply to the best match is wanted however little it says.
         passages = list(dict.fromkeys([passages[0], reply, *passages]))
     counts = {term: len(at) for (term, weight), at in zip(query.terms, found, strict=True) if at and weight == 1}
-    users = [at for at in by_score if kinds[at] == USER and wanted[at]] if query.asks and query.need != PAST else []
+    is_request = query.asks and query.need != PAST
+    users = (at for at in by_score if kinds[at] == USER and wanted[at]) if is_request else ()
     return Ranking(passages, match / (asked or 1), naming, sorted(counts, key=counts.__getitem__), users)
 
 
@@ -138,9 +149,8 @@ def _terms_held(found: Sequence[Sequence[int]], limit: int, query: Query) -> tup
         if 0 < holding <= max(8, limit * 0.6):
             bit = 1 << (len(worth) - 1)
             worth[bit] = weight * rarity
-            shared = {at: masks[at] | bit for at in masks.keys() & holders}
-            masks.update(dict.fromkeys(holders, bit))
-            masks.update(shared)
+            for at in holders:
+                masks[at] = masks[at] | bit if at in masks else bit
             tells = tells or weight > CHARACTER_WEIGHT or len(holders) <= 2
     return worth, masks if tells else {}, asked
 

@@ -6,14 +6,31 @@ To add a language, add a line to `languages.txt`.
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pkgutil import get_data
+from struct import Struct
 
 from .terms import STOP_WORDS, folded
 
 ENGLISH = "english"
 _LEAST_LEAD = 2
+
+
+class Vocabularies:
+    """It counts how many of a text's words each of some languages has, in one pass over the words."""
+
+    def __init__(self, vocabularies: Sequence[Iterable[str]]) -> None:
+        self._counters = Struct(f"<{len(vocabularies)}H")
+        self._votes: dict[str, int] = {}
+        """Each word has a 1 in the counter of each of its languages."""
+        for number, words in enumerate(vocabularies):
+            for word in words:
+                self._votes[word] = self._votes.get(word, 0) | 1 << 16 * number
+
+    def counts(self, words: Iterable[str]) -> tuple[int, ...]:
+        votes = sum(filter(None, map(self._votes.get, set(words))))
+        return self._counters.unpack(votes.to_bytes(self._counters.size, "little"))
 
 
 @cache
@@ -40,9 +57,16 @@ def script_of(word: str) -> str:
 
 def language_of(script: str, words: Sequence[str], context: str = "") -> str:
     """The likeliest language of the folded `words`, or "" if the script has none. Nearby text settles ties."""
-    languages, own = common_words(script), set(words)
-    scores = {name: float(len(common & own)) for name, common in languages.items()}
-    if context and len(scores) > 1 and sorted(scores.values())[-2] + _LEAST_LEAD > max(scores.values()):
-        around = set(folded(context).split())
-        scores = {name: scores[name] + min(_LEAST_LEAD, len(languages[name] & around) / 4) for name in scores}
-    return max(scores, key=scores.__getitem__, default="")
+    names, vocabularies = _languages_in(script)
+    if len(names) < 2:
+        return "".join(names)
+    scores: Sequence[float] = vocabularies.counts(words)
+    if context and sorted(scores)[-2] + _LEAST_LEAD > max(scores):
+        around = vocabularies.counts(folded(context).split())
+        scores = [own + min(_LEAST_LEAD, near / 4) for own, near in zip(scores, around, strict=True)]
+    return names[scores.index(max(scores))]
+
+
+@cache
+def _languages_in(script: str) -> tuple[list[str], Vocabularies]:
+    return list(common_words(script)), Vocabularies(list(common_words(script).values()))

@@ -19,6 +19,7 @@ _IN_ADDRESS = re.compile(r"://[^\s/:@]{0,64}:([^\s/@]{1,128})@")
 _LONG_RUN = re.compile(r"[A-Za-z\d+_-]{32,}")
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 _LEAST_RANDOM = 0.3
+_LEAST_CARD_DIGITS = 13
 _CARD = re.compile(r"(?<![\d.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\d-])")
 _CARD_AND_MORE = re.compile(r"\d{4}[ -]?\d{4}[ -]?\d{4}[ -]?\d{4}(?= )|\d{4}[ -]?\d{6}[ -]?\d{5}(?= )")
 _CODE_AFTER_CARD = re.compile(
@@ -101,7 +102,7 @@ def secret_spans(text: str) -> list[Span]:
         found += [password.span(1) for password in _IN_ADDRESS.finditer(text)]
     if " -" in text:
         found += [password.span(1) for password in _IN_COMMAND.finditer(text)]
-    if b"0000" in plain:
+    if plain.count(b"0") >= _LEAST_CARD_DIGITS:
         found += _cards(text)
     if ("/" in text or ":" in text or "|" in text or "／" in text) and _SECOND_OF_PAIR.search(text):
         found += _after_user_names(text)

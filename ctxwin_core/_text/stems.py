@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from Stemmer import Stemmer  # type: ignore[import-not-found]
@@ -48,6 +49,10 @@ class Term(NamedTuple):
 
 def searched_words(text: str, language: str = "") -> dict[str, str]:
     """The words of a folded text that carry meaning, each with its language. Give that of Latin words if known."""
+    if language and text.isascii():
+        return dict.fromkeys(
+            filterfalse(common_words("LATIN")[language].__contains__, content_words(text)), language
+        )
     languages, terms = {"LATIN": language} if language else {}, {}
     for word in content_words(text):
         if (script := script_of(word)) not in languages:
@@ -57,6 +62,7 @@ def searched_words(text: str, language: str = "") -> dict[str, str]:
     return terms
 
 
+@lru_cache(maxsize=2_048)
 def term_for(word: str, language: str = "") -> Term:
     if is_unspaced(word):
         return Term((f"{' '.join(word)} ".encode(),))

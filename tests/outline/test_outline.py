@@ -1,6 +1,7 @@
 import json
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from chats import DIALECTS, assistant, calls, chat, cold, loop, restart, result, system, text, user, words
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from ctxwin_core import ContextWindow, expires_in
 from ctxwin_core._notes.quotes import QuoteStyle
 from ctxwin_core._outline.chooser import Chooser
+from ctxwin_core._outline.excerpts import read
 from ctxwin_core._outline.readings import Readings, Said
 
 STATEMENTS = Path(__file__).parent.parent.parent / "benchmarks" / "statements"
@@ -224,6 +226,39 @@ def test_a_correction_far_from_its_statement_is_found_by_its_words_in_a_long_log
     weak = [f"I prefer option {number}." for number in range(600)]
     note = full_note(*said(old, *weak[:300], new, *weak[300:]))
     assert note.index(old) < note.index(new)
+
+
+def long_chat(*early, length=900):
+    """More user messages than are listed, at a budget whose outline has room for all that are."""
+    rambles = [f"I like the {words(12, n)}." for n in range(length)]
+    return [*questions(2), *said(*early, *rambles), *questions(250), user()]
+
+
+@pytest.mark.parametrize(
+    "early",
+    [
+        ["I'm allergic to peanuts.", "bara skoja"],
+        ["Always book the Monday ferry.", "What is a yak?", "Sorry, make that Tuesday."],
+        ["I'm allergic to eggs.", *TASTES[:20], "Turns out the eggs are fine."],
+        ["I never fly at night.", "Scratch that", *TASTES[:20], "I always pay cash.", "Scratch that"],
+    ],
+    ids=["afterthought", "correction", "echo", "repeated"],
+)
+def test_a_statement_keeps_its_correction_where_the_whole_shortlist_goes_in_unread(early):
+    with patch("ctxwin_core._outline.readings.read", wraps=read) as reading:
+        note = note_of(long_chat(*early), 20_000)
+    assert reading.call_count < 30 and note.count("I like the") < 900
+    for line in set(early) - {*TASTES, "What is a yak?"}:
+        assert note.count(f"user: {line}\n") == early.count(line)
+
+
+@pytest.mark.parametrize("budget", [3000, 20_000])
+def test_a_long_logs_warm_outline_equals_a_cold_one(budget):
+    log, window = [*long_chat(*LINES, length=1100)[:-1], *chat(300, 12), user()], ContextWindow(max_tokens=budget)
+    warm = {end: window.fit(log[:end]).messages for end in (*range(1201, len(log), 200), len(log), 1501)}
+    for end in (len(log), 1501):
+        with cold():
+            assert window.fit(log[:end]).messages == warm[end]
 
 
 @pytest.mark.parametrize("options", [{"keep_first_turns": 1}, {"pin": lambda message: "Always" in text(message)}])

@@ -94,14 +94,14 @@ def test_only_the_correction_revises(language):
 
 @languages
 def test_the_first_pass_puts_statements_first(language):
-    fact, rule, _, question, small_talk = rough(LINES[language])
+    fact, rule, _, question, small_talk = map(rough, LINES[language])
     assert min(fact, rule) > max(question, small_talk)
 
 
 def test_the_first_pass_finds_a_statement_beside_a_long_request():
     request = "Can you explain how tides work, why there are two a day, and what the moon has to do with it? " * 3
     statement = "I have a bad allergy to kiwi."
-    assert rough([f"{statement}\n{request}", f"{request}\n\n{statement}"]) == rough([statement]) * 2
+    assert rough(f"{statement}\n{request}") == rough(f"{request}\n\n{statement}") == rough(statement)
 
 
 def test_safety_comes_before_taste_and_taste_before_events():
@@ -151,15 +151,17 @@ def test_the_way_of_typing_does_not_change_the_score(typed, clean):
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.text(st.characters(), max_size=60) | st.text(" \n.?,'0我аé\ud800", max_size=12))
 def test_any_text_has_finite_scores(text):
-    assert all(map(math.isfinite, (lasting(text), revises(text), *rough([text]))))
+    assert all(map(math.isfinite, (lasting(text), revises(text), rough(text))))
     assert all(lasts <= lasting(text) and changes <= revises(text) for lasts, changes, _ in sentence_scores(text))
 
 
 def test_scores_are_the_same_in_every_process():
     lines = [line for lines in LINES.values() for line in lines]
-    program = f"from ctxwin_core._outline.ranker import *; print([*map(lasting, {lines!a}), *rough({lines!a})])"
+    program = (
+        f"from ctxwin_core._outline.ranker import *; print([*map(lasting, {lines!a}), *map(rough, {lines!a})])"
+    )
     printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "PYTHONHASHSEED": "7"})
-    assert printed.decode().strip() == str([*map(lasting, lines), *rough(lines)])
+    assert printed.decode().strip() == str([*map(lasting, lines), *map(rough, lines)])
 
 
 def test_the_weights_are_small():
