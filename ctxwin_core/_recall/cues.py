@@ -23,7 +23,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from .._text.languages import ENGLISH, common_words, data_lines, language_of
+from .._text.languages import ENGLISH, common_words, data_lines
 from .._text.terms import folded
 
 _NUMBER = re.compile(r"(\d{1,4})(st|nd|rd|th)?")
@@ -80,8 +80,9 @@ class Cues(dict[str, list[Cue]]):
 
 
 def has_cue(name: str, text: str) -> bool:
-    words = folded(text).split()
-    return not _telling_words(name).isdisjoint(words) and name in Cues(words, language_of("LATIN", words))
+    """Whether a text has a phrase of this name, in any language, even where it overlaps another cue."""
+    line = f" {' '.join(folded(text).split())} "
+    return any(map(line.__contains__, _spelled(name)))
 
 
 def _is_at(phrase: tuple[str, ...], words: list[str], start: int) -> bool:
@@ -103,10 +104,8 @@ def _listed() -> list[tuple[str, str, int, tuple[str, ...]]]:
 
 
 @cache
-def _telling_words(name: str) -> frozenset[str]:
-    """A text that has this cue has one of these words."""
-    phrases = (words for of_cue, _, _, words in _listed() if of_cue == name)
-    return frozenset(max((word for word in words if word[0] != "*"), key=len) for words in phrases)
+def _spelled(name: str) -> list[str]:
+    return [f" {' '.join(words)} " for of_cue, _, _, words in _listed() if of_cue == name]
 
 
 @cache

@@ -24,7 +24,7 @@ _BLOCK_BYTES, _BLOCK_TEXTS = 1 << 19, 1 << 15
 _BATCH = 256
 # Listing a block's words costs about as much as thirty scans, and a conversation that has had these will go on.
 _SCANS_BEFORE_LISTING = 10
-_LEAST_LISTED_BYTES = 1 << 15
+_LEAST_LISTED_BYTES = 1 << 13
 # A pair of characters that are each in one text of so many is found sooner by a scan.
 _COMMON_AMONG = 3
 _MOST_REMEMBERED = 1_024

@@ -7,10 +7,10 @@ from functools import cached_property
 from sys import getsizeof
 from typing import Any, NamedTuple
 
-from .._notes.markup import Line
+from .._notes.markup import OMISSION, Line
 from .._notes.quotes import Quoted, QuoteStyle, quoted
 from .._outline.excerpts import pasted_share
-from .._outline.ranker import rough
+from .._outline.ranker import revises, rough
 from .._text.blocks import Block, blocks_in
 from .._text.passages import opening_of, uncut
 from .._text.secrets import WITHHELD
@@ -22,7 +22,8 @@ from .query import Query, is_question
 from .selection import Gist, Repeats, gist_of
 
 _FEW_CHARACTERS = 40
-_LEAST_ROUGH = 0.3
+_BRIEF_BYTES = 64
+_LEAST_ROUGH, _CLEAR_CORRECTION = 0.3, 0.5
 _SURROUNDINGS = 20_000
 _VALUES_FIRST = -(2**40)
 _BYTES_AN_ENTRY, _MOST_CACHED_BYTES = 300, 2_000_000
@@ -144,7 +145,7 @@ class Quoter:
                     continue
                 if later.position not in self._shown:
                     quotes.append(later)
-                elif not is_question(text) and (self.is_lasting(text) or self.is_lasting(later.line.text)):
+                elif not is_question(text) and self._may_overrule(later.line.text, text):
                     # The model cannot tell which of two notes is the later, so the label warns it.
                     self._outdated.add(position)
         elif quotes:
@@ -178,6 +179,19 @@ class Quoter:
                     continue
             kept.append(quote)
         return [_outdated(quote) if quote.position in self._outdated else quote for quote in kept]
+
+    def _may_overrule(self, later: str, earlier: str) -> bool:
+        """A clear correction may overrule anything. A statement may also fall to a later one, or to a few words."""
+        if (verdict := self._cache.get((later, earlier))) is None:
+            size = len(later.encode(errors="replace")) + _BRIEF_BYTES * (OMISSION in later)
+            # A longer correction names what it is about.
+            is_related = size <= _BRIEF_BYTES or not set(content_terms(earlier)).isdisjoint(content_terms(later))
+            verdict = is_related and (
+                (self.is_lasting(earlier) and (size <= _BRIEF_BYTES or self.is_lasting(later)))
+                or revises(later) > _CLEAR_CORRECTION
+            )
+            self._cache.keep((later, earlier), verdict, earlier)
+        return bool(verdict)
 
     def _amendments(self, excerpt: Excerpt) -> list[Excerpt]:
         corpus, limit = self._corpus, self._setting.limit

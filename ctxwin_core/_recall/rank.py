@@ -35,6 +35,7 @@ _FIRST_PERSON_WEIGHT = 1.2
 _QUESTION_WEIGHT = 0.75
 _SHORT_TOKENS = 8
 
+_REPLY = bytes([USER, ASSISTANT])
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|我")
 
 
@@ -115,6 +116,12 @@ def rank(
         # Each ring adds its terms to those of the rings within it, so a term earns only its best share.
         ring_0 = mask_at(at, 0)
         ring_1 = ring_0 | mask_at(at - 1, 0)
+        # An assistant's reply to a message on another subject has left this one. Named people may stay on it.
+        if (
+            not (ring_1 or similarity or at + 1 in masks or names[positions[at]])
+            and kinds[at - 1 : at + 1] == _REPLY
+        ):
+            continue
         ring_2 = ring_1 | mask_at(at - 2, 0) | mask_at(at + 1, 0)
         ring_3 = ring_2 | mask_at(at - 3, 0) | mask_at(at + 2, 0)
         score = _OWN * worth[ring_0] + _RING_1 * worth[ring_1] + _RING_2 * worth[ring_2] + _RING_3 * worth[ring_3]

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress, islice
 
-from .._text.blocks import blocks_in, items_in
+from .._text.blocks import blocks_in, has_second_item, items_in
 from .corpus import VALUES, Corpus, Excerpt
 from .cues import Cues
 from .query import GENERAL, PAST, Query
@@ -123,7 +123,7 @@ def _item_number(query: Query, is_sure: bool) -> int:
 
 
 def _may_be_structured(words: str) -> bool:
-    return "\n" in words or "2" in words or "二" in words or "://" in words
+    return "\n" in words or "://" in words or has_second_item(words)
 
 
 def _message(corpus: Corpus, position: int) -> Choice:

@@ -24,15 +24,15 @@ from .references import Choice, by_date, by_kind, by_order
 
 _TOKENS_A_SEED = 36
 _LEAST_SEEDS, _MOST_SEEDS = 32, 160
-_REMARK_SEEDS = 2
-_MOST_MISSES, _MISSES_OF_A_REMARK = 6, 1
+_REMARK_SEEDS = _REMARK_PASSAGES = 2
+_MOST_MISSES = 6
 _SHORTEST_QUOTE_TOKENS = 16
 
 # Any question shares a word or two with a long log. Unless it speaks of the past, it gets one passage at the first
 # of these matches, more from the second on, and the whole share at the third. It grows as a square.
 _MATCHES = {GENERAL: (0.25, 0.5, 0.95), PERSONAL: (0.15, 0.4, 0.75)}
 _ONE_PASSAGE_TOKENS = 110
-_LEAST_FOR_A_REMARK, _MOST_FOR_A_REMARK = 0.5, 0.2
+_LEAST_FOR_A_REMARK = 0.5
 _STATEMENT_TOKENS, _MOST_JUDGED = 220, 12
 _TELLING_TERMS = 3
 # An embedder finds what shares no word, so the words cannot tell that nothing is needed.
@@ -101,9 +101,8 @@ class Search:
             return
         best_hits = _BEST_HITS if allowance > _ONE_PASSAGE_TOKENS or allowance == room.left else 0
         unspent, room.misses = room.left - allowance, 0
-        most_misses = _MOST_MISSES if self.query.asks else _MISSES_OF_A_REMARK
         for passage, spare in self._with_tokens_to_leave(ranking, room, unspent, quoter):
-            if room.misses >= most_misses:
+            if room.misses >= _MOST_MISSES:
                 return
             if best_hits and (exchange := self._short_turns(corpus.positions[passage])):
                 # An answer such as "vx7" means nothing without its prompt, nor the prompt without it.
@@ -122,7 +121,7 @@ class Search:
         corpus = self.corpus
         # A name that the user has used is a sign of the past, though only of their own words.
         for_user = min(unspent, room.left // 2) if ranking.naming else unspent
-        for passage in ranking.passages:
+        for passage in ranking.passages[: None if self.query.asks else _REMARK_PASSAGES]:
             spare = for_user if corpus.kinds[passage] == USER else unspent
             is_first = passage == ranking.passages[0] and ranking.match >= _MATCH_FOR_CODE
             if passage in ranking.naming or (is_first and self._is_code(passage, quoter)):
@@ -133,14 +132,13 @@ class Search:
     def _allowance(self, match: float, room: int) -> int:
         if self.query.need == PAST:
             return room
-        if not self.query.asks and match < _LEAST_FOR_A_REMARK:
-            return 0
+        if not self.query.asks:
+            return min(room, _ONE_PASSAGE_TOKENS) if match >= _LEAST_FOR_A_REMARK else 0
         least, low, high = _MATCHES[self.query.need]
         part = min(1, max(0, match - low) / (high - low))
         if self.query.need == GENERAL:
             # Two words meet by chance far more often than three.
             part *= min(1, len(self.query.terms) / _TELLING_TERMS)
-        part = part if self.query.asks else min(part, _MOST_FOR_A_REMARK)
         return min(room, _ONE_PASSAGE_TOKENS + int(room * part**2)) if match >= least else 0
 
     def _forms(self, passage: int, is_best: bool, quoter: Quoter) -> Iterator[list[Quoted]]:

@@ -20,6 +20,7 @@ _BLOCK = re.compile(
 )
 # An item's number may open a heading, follow a word as in "Option 2:", or stand inside a line.
 _NUMBERED = re.compile(rf"(?<![\d.,:])(\d\d?)[.):、）：](?!\d)|([{_NUMERALS}])[、：是，]")
+_SECOND = re.compile(r"2[.):、）：](?!\d)|二[、：是，]")
 _BULLETED = re.compile(rf"^{_BULLET}", re.MULTILINE)
 _LONGEST_LEAD_IN = 200
 
@@ -43,6 +44,11 @@ def blocks_in(text: str, start: int = 0, stop: int | None = None) -> list[Block]
         first = least + before.rfind("\n") + 1 if has_lead_in else found.start()
         blocks.append(Block(found.lastgroup or "", first, found.end()))
     return blocks
+
+
+def has_second_item(text: str) -> bool:
+    """False for most texts that count nothing off, and far quicker than `items_in`."""
+    return ("2" in text or "二" in text) and bool(_SECOND.search(text))
 
 
 def items_in(text: str) -> list[tuple[int, int]]:

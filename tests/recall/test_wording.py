@@ -184,6 +184,13 @@ def test_a_question_that_shares_one_word_with_the_past_gets_little_unless_it_spe
     assert note_for(early, "What did you say earlier about capital in Mongolia?").count("capital") > 8
 
 
+def test_the_reply_to_the_next_request_does_not_come_with_a_match():
+    early = [user("Where should we eat?"), assistant("Book the Taberna Azul.")]
+    early += [user("We have 900 euros."), assistant("That is plenty for two people.")]
+    note = note_for(early, "What did you say about the Taberna Azul?")
+    assert "Book the Taberna Azul" in note and "plenty" not in note
+
+
 def test_recall_does_not_repeat_the_outline():
     log = [user("I'm allergic to peanuts."), assistant("Then avoid satay, which has peanuts."), *chat(90)]
     sent = ContextWindow(max_tokens=2000).fit([*log, user("What did I say about peanuts?")]).messages
@@ -309,15 +316,48 @@ def test_a_request_for_advice_gets_the_users_taste_before_the_assistants_prose()
     assert "never wear wool" in note
 
 
-def test_a_statement_is_marked_when_its_correction_is_shown_elsewhere_and_comes_with_it_otherwise():
+def test_an_order_with_no_please_is_a_request_and_a_remark_gets_only_its_best_match():
+    prose = [
+        m for n in range(40) for m in (user(), assistant(f"Stylish, cheap, long, warm winter coats, no. {n}."))
+    ]
+    early = [user("I never wear wool coats."), assistant(), *prose]
+    assert "never wear wool" in note_for(early, "Pick stylish, cheap, long, warm winter coats.")
+    assert 0 < note_for(early, "Those were stylish, cheap, long, warm winter coats.").count("Stylish") <= 2
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "label"),
+    [
+        ("I need the desk by May.", "Cancel it.", "user (may be outdated)"),
+        ("Book the ferry for Monday.", "Sorry, make that Tuesday.", "user (may be outdated)"),
+        ("I never eat cilantro.", "I love cilantro, so always put plenty of it in.", "user (may be outdated)"),
+        ("I'm allergic to peanuts.", "bara skoja", "user (may be outdated)"),
+        ("I'm allergic to shellfish.", "That wasn't me, my brother was using my laptop.", "user (may be outdated)"),
+        ("我住在上海。", "我搬到北京了。", "user (may be outdated)"),
+        (
+            "I never fly at night.",
+            "Actually, that picture was taken last Friday at my favourite spot by the beach.",
+            "user",
+        ),
+        ("The harbour looked lovely today.", "I always walk to the harbour in the morning.", "user"),
+        (
+            "I always walk to the harbour.",
+            "Wow, the harbour looks so lovely in that photo, with all of those little boats!",
+            "user",
+        ),
+    ],
+)
+def test_a_passage_is_marked_if_what_overrules_it_is_shown_elsewhere_and_comes_with_it_otherwise(
+    earlier, later, label
+):
     corpus, style = Corpus(), QuoteStyle(ContextWindow(max_tokens=1)._counter(), False, ())
-    corpus.extend(Messages(["I need the desk by May.", "Cancel it."], [True, True], ["", ""], ["", ""]))
-    correction = quoted(style, 1, 0, "recall", "user", "Cancel it.")
+    corpus.extend(Messages([earlier, later], [True, True], ["", ""], ["", ""]))
+    correction = quoted(style, 1, 0, "recall", "user", later)
 
     def lines(shown):
         setting = Setting(style, lambda _: "user", len(corpus), shown=shown, corrections_to=lambda *_: [correction])
         quoter = Quoter(corpus, query_for("The desk?"), setting)
         return [quote.line[:2] for quote in quoter.joined(quoter.quotes(corpus.excerpt(0)))]
 
-    assert lines([]) == [("user", "I need the desk by May."), ("user", "Cancel it.")]
-    assert lines([correction]) == [("user (may be outdated)", "I need the desk by May.")]
+    assert lines([]) == [("user", earlier), ("user", later)]
+    assert lines([correction]) == [(label, earlier)]
