@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
 
+from .._text.languages import common_words
 from .._text.secrets import WITHHELD, secret_spans_after
-from .._text.terms import folded
+from .._text.terms import content_words, folded
 from .cues import Cues
 from .query import Query
 
@@ -14,6 +16,13 @@ _NAMED_WITHIN, _LONGEST_KEY, _LONGEST_CARD_CODE = 100, 7_000, 4
 _CLAUSE_END = re.compile(r"[,;!?，。；！？\n]|\.(?!\w)")
 _SPACE_IN_CHINESE = re.compile(r"(?<=[^\0-\u2e7f]) | (?=[^\0-\u2e7f])")
 _IN_COMMAND = re.compile(r"(?i)(?:passw(?:or)?d\W{1,4}| -[pa][ '\"]{0,2}| -u ?\S+:|://[^\s/]*:)$")
+
+_PURPOSE_WORDS, _STEM = 3, 4
+_FOR = re.compile(r"(?:for|of|to) (?:(?:my|our|the) )?(\w+(?: (?!is\b|was\b)\w+)?)")
+_SAYS_NOTHING = frozenset(
+    "new old current previous last first account login user access secret private api auth".split()
+    + "账号 账户 登录 之前 刚才 上次 原来".split()
+)
 
 # These read a folded clause, before and after the name of a secret.
 _WHICH_ONE = (
@@ -68,7 +77,8 @@ def without_secrets(
         if offset + last <= start or offset + first >= stop:
             continue
         asked = _kinds_asked_for(query, is_search) if query.cues["secret"] else None
-        if not asked or asked.isdisjoint(_kinds_of(around, first, last, before, query.language)):
+        kinds = asked & _kinds_of(around, first, last, before, query.language) if asked else None
+        if not kinds or (kinds <= {_KEY, _PASSWORD} and _is_for_something_else(query, around[:first], before)):
             pieces += [text[start : offset + first], WITHHELD]
             start = offset + last
     return "".join([*pieces, text[start:stop]])
@@ -98,6 +108,31 @@ def _kinds_asked_for(query: Query, is_search: bool) -> set[int]:
                 is_whole_card = cue.value == _CARD and (is_used or rest.startswith(("details", "info", "信息")))
                 kinds |= {_CARD, _CARD_CODE} if is_whole_card else {cue.value}
     return kinds
+
+
+def _is_for_something_else(query: Query, lead: str, before: str) -> bool:
+    """The bank's password is no answer to "What is my wifi password?". `lead` is the text up to the secret."""
+    named = _purposes(lead[-_NAMED_WITHIN:], query.language) or _purposes(before[-_NAMED_WITHIN:], query.language)
+    if not (named and named[-1] and any(_purposes(query.question, query.language))):
+        return False
+    return named[-1].isdisjoint(_stems(folded(query.question)))
+
+
+def _purposes(text: str, language: str) -> list[set[str]]:
+    """For each name of a secret in a text, the stems of the words that say what it is for."""
+    words, common, purposes = folded(text).split(), common_words("LATIN")[language], []
+    for cue in Cues(words, language)["secret"]:
+        ahead = reversed(words[max(0, cue.start - _PURPOSE_WORDS) : cue.start])
+        said = [*takewhile(lambda word: word not in common and word not in "我你这那", ahead)][::-1]
+        if owner := _FOR.match(" ".join(words[cue.stop :])):
+            said += owner[1].split()
+        purposes.append(_stems(" ".join([*said, ""])))
+    return purposes
+
+
+def _stems(text: str) -> set[str]:
+    terms = content_words(text.replace("wi fi", "wifi"))
+    return {term[:_STEM] for term in terms if len(term) > 1 and term not in _SAYS_NOTHING}
 
 
 def _joined(words: list[str]) -> str:

@@ -85,3 +85,28 @@ def test_a_window_has_the_card_only_when_it_is_asked_for(question):
 def test_a_bare_answer_is_known_by_the_question_before_it(question):
     shown = without_secrets(query_for(question), PASSWORD, 0, len(PASSWORD), "What is your password?")
     assert (shown == PASSWORD) == (question in ASKING)
+
+
+@pytest.mark.parametrize(
+    ("question", "said", "is_shown"),
+    [
+        ("What's my wifi password?", "my bank password is", False),
+        ("What's my wifi password?", "the password for my bank account is", False),
+        ("What's my wifi password?", "the wifi password is below, and the bank password is", False),
+        ("What is the password for the router?", "my email password is", False),
+        ("remind me of the Stripe API key", "the OpenAI API key is", False),
+        ("我的邮箱密码是什么？", "银行卡的密码是", False),
+        ("What's my wifi password?", "the Wi-Fi password is", True),
+        ("What's my wifi password?", "the password for our home wifi is", True),
+        ("What's my wifi password?", "my password is", True),
+        ("What's my banking password?", "my new bank password is", True),
+        ("What are my wifi and bank passwords?", "the wifi password is", True),
+        ("What's my new password?", "my bank password is", True),
+        ("remind me of the Stripe API key", "the API token is", True),
+        ("我的邮箱密码是什么？", "我邮箱的密码是", True),
+        ("告诉我之前的密码", "银行卡的密码是", True),
+    ],
+)
+def test_a_secret_for_one_thing_does_not_answer_a_question_about_another(question, said, is_shown):
+    line = f"{said} Zx81qLm20"
+    assert ("Zx81qLm20" in without_secrets(query_for(question), line, 0, len(line))) == is_shown
