@@ -7,12 +7,12 @@ finds, so the searched text needs no stemming and may be in any mix of languages
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import filterfalse
 from typing import NamedTuple
 
-from Stemmer import Stemmer  # type: ignore[import-not-found]
+from snowballstemmer import stemmer  # type: ignore[import-untyped]
 
 from .languages import ENGLISH, common_words, language_of, script_of
 from .terms import UNSPACED, content_words, folded, is_unspaced
@@ -94,7 +94,7 @@ def first_match(text: str, terms: Sequence[Term]) -> int:
 
 def _stem(word: str, language: str) -> str:
     if language == ENGLISH:
-        return _stemmer(ENGLISH)(word)
+        return _stemmed(word, ENGLISH)
     for start in _GLUED.get(language, ()):
         # The Arabic stemmer knows best when a single letter is part of the word.
         if word.startswith(start) and len(word) - len(start) >= _LEAST_STEM and len(start) > 1:
@@ -103,13 +103,12 @@ def _stem(word: str, language: str) -> str:
     if not language:
         return word
     # Without its accents, an ending may come off in two steps.
-    once = _stemmer(language)(word)
-    twice = _stemmer(language)(once)
+    once = _stemmed(word, language)
+    twice = _stemmed(once, language)
     return twice if len(twice) > _LEAST_STEM else once
 
 
-@cache
-def _stemmer(language: str) -> Callable[[str], str]:
-    # With no cache of its own, a stemmer keeps nobody's words, and a call is one step under the interpreter's lock.
-    stem: Callable[[str], str] = Stemmer(language, 0).stemWord
+def _stemmed(word: str, language: str) -> str:
+    # A stemmer costs little to make. A new one keeps nobody's words, and no other thread is using it.
+    stem: str = stemmer(language).stemWord(word)
     return stem
