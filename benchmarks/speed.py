@@ -22,6 +22,7 @@ from ctxwin_core import expires_in
 from ctxwin_core.stores import RedisStore, SQLiteStore
 
 KINDS = ("chat", "chinese", "tools")
+CLAUDE = "claude-sonnet-4-5"
 CELLS = list(itertools.product(KINDS, (20, 200, 2_000)))
 # A timing is the median over this many conversations. Short ones are noisier, and cheaper.
 REPEATS = {20: 7, 200: 3, 2_000: 3, 20_000: 1}
@@ -67,8 +68,9 @@ def exact_trim(kind, size):
 
 
 def warm_up():
-    for kind in KINDS:
-        _timed_once(sessions.Trimmer, kind, 400)
+    """Load what a process loads once: vocabularies, rates, the ranker and the modules that are imported late."""
+    for kind, model in itertools.product(KINDS, ({}, {"model": CLAUDE})):
+        _timed_once(functools.partial(sessions.Trimmer, **model), kind, 400)
 
 
 def _cell(make, cell, peer=exact_trim, **how):
@@ -130,7 +132,7 @@ def features():
     def rows(stores):
         summarizer = {"summarizer": lambda prompt: sessions.SUMMARY}
         yield row("no outline or recall", {"anchors": False, "recall": False})
-        yield row("a Claude model", {"model": "claude-sonnet-4-5"})
+        yield row("a Claude model", {"model": CLAUDE})
         tokenizer = _trained_tokenizer()
         templated = functools.partial(timed, functools.partial(sessions.TrimMessages, tokenizer=tokenizer), later=3)
         yield row("chat template, on both sides", {"tokenizer": tokenizer}, peer=templated, later=3)
