@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .._history.structure import Span
 from .._notes.markup import OMISSION, Line
 from .._notes.quotes import QuoteStyle, quoted
-from .._text.secrets import secret_spans
+from .._text.secrets import like_passwords, said_before, secret_spans, secret_spans_after
 from .._text.terms import STOP_WORDS, content_words, folded
 from . import ranker
 from .excerpts import Reading, merged, outside, read
@@ -48,8 +48,9 @@ class Form(NamedTuple):
 class Readings:
     """All that has been worked out about each text, so that a later choice reads only what is new."""
 
-    def __init__(self, style: QuoteStyle) -> None:
-        self._style = style
+    def __init__(self, style: QuoteStyle, log: Sequence[str] = ()) -> None:
+        """`log` has the words at each position, unless their secrets have been taken out already."""
+        self._style, self._log = style, log
         self.guess = cache(ranker.rough)
         self.revises = cache(ranker.revises)
         self.pattern = cache(_pattern)
@@ -73,18 +74,26 @@ class Readings:
 
     def form(self, said: Said, spans: tuple[Span, ...]) -> Form:
         key = (said.label, said.text, spans)
-        return self._forms.get(key) or self._forms.setdefault(key, self._form(said, spans))
+        if form := self._forms.get(key):
+            return form
+        if like_passwords(said.text):
+            # What is left out of this text depends on where it was said.
+            return self._form(said, spans, secret_spans_after(said_before(self._log, said.position), said.text))
+        return self._forms.setdefault(key, self._form(said, spans))
 
     def whole(self, said: Said) -> Form:
         return self.form(said, ((0, len(said.text)),))
 
-    def _form(self, said: Said, spans: tuple[Span, ...]) -> Form:
+    def _form(self, said: Said, spans: tuple[Span, ...], secrets: Sequence[Span] = ()) -> Form:
         text = said.text
-        if spans == ((0, len(text)),) and "\n" not in text and not (self._style.lossless or secret_spans(text)):
+        is_one_line = spans == ((0, len(text)),) and "\n" not in text
+        if is_one_line and not (self._style.lossless or secrets or secret_spans(text)):
             return Form(Line(said.label, text), said.tokens + LINE_TOKENS + len(said.label.split()[1:]))
         # A little more is searched than is quoted, so that a cut neither splits a secret nor hides its name.
         around = merged(text, [(max(0, start - 100), stop + 200) for start, stop in spans])
-        secrets = [(start + a, start + b) for start, stop in around for a, b in secret_spans(text[start:stop])]
+        secrets = secrets or [
+            (start + a, start + b) for start, stop in around for a, b in secret_spans(text[start:stop])
+        ]
         kept = [part for span in spans for part in outside(secrets, span) if text[slice(*part)].strip()]
         pieces = tuple([text[start:stop].strip() for start, stop in kept])
         line = f" {OMISSION} ".join(

@@ -57,7 +57,7 @@ class UserMessages:
             self._readings, self._given, self._carried = None, 0, ({}, Carried([], [], [], 0))
 
     def readings(self, ledger: Ledger) -> Readings:
-        self._readings = self._readings or Readings(ledger.config.quote_style)
+        self._readings = self._readings or Readings(ledger.config.quote_style, ledger.transcript.words)
         return self._readings
 
     def between(self, ledger: Ledger, start: int, stop: int) -> list[Said]:

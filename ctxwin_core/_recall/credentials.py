@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from itertools import takewhile
 
 from .._text.languages import common_words
@@ -62,10 +63,8 @@ _ASKS_IN_OTHER_LANGUAGES = re.compile(
 )
 
 
-def without_secrets(
-    query: Query, text: str, start: int, stop: int, before: str = "", *, is_search: bool = False
-) -> str:
-    """A span of a text, less the secrets that the question does not ask for. `before` is the message before it.
+def without_secrets(query: Query, text: str, start: int, stop: int, *before: str, is_search: bool = False) -> str:
+    """A span of a text, less the secrets that the question does not ask for. `before` has the messages before it.
 
     A search is made of keywords, so it asks for a secret just by naming it.
     """
@@ -110,9 +109,11 @@ def _kinds_asked_for(query: Query, is_search: bool) -> set[int]:
     return kinds
 
 
-def _is_for_something_else(query: Query, lead: str, before: str) -> bool:
+def _is_for_something_else(query: Query, lead: str, before: Sequence[str]) -> bool:
     """The bank's password is no answer to "What is my wifi password?". `lead` is the text up to the secret."""
-    named = _purposes(lead[-_NAMED_WITHIN:], query.language) or _purposes(before[-_NAMED_WITHIN:], query.language)
+    named = next(
+        filter(None, (_purposes(text[-_NAMED_WITHIN:], query.language) for text in (lead, *before[::-1]))), []
+    )
     if not (named and named[-1] and any(_purposes(query.question, query.language))):
         return False
     return named[-1].isdisjoint(_stems(folded(query.question)))
@@ -139,13 +140,13 @@ def _joined(words: list[str]) -> str:
     return _SPACE_IN_CHINESE.sub("", " ".join(words))
 
 
-def _kinds_of(text: str, start: int, stop: int, before: str, language: str) -> set[int]:
+def _kinds_of(text: str, start: int, stop: int, before: Sequence[str], language: str) -> set[int]:
     """The nearest name says what a secret is. One with no name is known by its look."""
     if _IN_COMMAND.search(text, max(0, start - _NAMED_WITHIN), start):
         return {_PASSWORD}
     named = (
         Cues(folded(words[-_NAMED_WITHIN:]).split(), language)["secret"]
-        for words in (text[:start], text[stop : stop + _NAMED_WITHIN], before)
+        for words in (text[:start], text[stop : stop + _NAMED_WITHIN], *before[::-1])
     )
     names = next(filter(None, named), [])
     kinds = {cue.value for cue in names if cue.start == names[-1].start}

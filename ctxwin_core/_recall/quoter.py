@@ -13,7 +13,7 @@ from .._outline.excerpts import pasted_share
 from .._outline.ranker import revises, rough
 from .._text.blocks import Block, blocks_in
 from .._text.passages import opening_of, uncut
-from .._text.secrets import WITHHELD
+from .._text.secrets import WITHHELD, said_before
 from .._text.terms import content_terms
 from .amendments import amendments_to
 from .corpus import Corpus, Excerpt
@@ -157,7 +157,7 @@ class Quoter:
         position, text = self._corpus.positions[passage], self._corpus.text(passage)
         if self._setting.style.lossless:
             return []
-        speaker, text = self._setting.source_at(position), without_secrets(self._query, text, 0, len(text), "")
+        speaker, text = self._setting.source_at(position), without_secrets(self._query, text, 0, len(text))
         return [quoted(self._setting.style, position, _VALUES_FIRST + passage, "recall", speaker, text)]
 
     def take(self, quotes: Iterable[Quoted]) -> None:
@@ -234,9 +234,7 @@ class Quoter:
     def _written(self, excerpt: Excerpt) -> Quoted | None:
         position, start, stop = excerpt
         words, style = self._corpus.words[position], self._setting.style
-        text = without_secrets(
-            self._query, words, start, stop, self._corpus.words[position - 1] if position else ""
-        )
+        text = without_secrets(self._query, words, start, stop, *said_before(self._corpus.words, position))
         if WITHHELD in text and (style.lossless or not content_terms(text.replace(WITHHELD, ""))):
             return None
         if not text.strip():

@@ -131,17 +131,18 @@ class Profile:
 KINDS: dict[str, type[Summary | Profile]] = {"summarizer": Summary, "extractor": Profile}
 
 
-def _masked(text: str, before: str = "") -> str:
+def _masked(text: str, *before: str) -> str:
     # Its patterns take a tenth of the package's import, and a window with no model does not need them here.
     from .._text.secrets import masked
 
-    return masked(text, before)
+    return masked(text, *before)
 
 
 def _words_at(ledger: Ledger, position: int) -> str:
     """A model is shown no secret, since what it writes is stored and goes with every request."""
-    words = ledger.transcript.words
-    return _masked(words[position], words[position - 1] if position else "")
+    from .._text.secrets import said_before
+
+    return _masked(ledger.transcript.words[position], *said_before(ledger.transcript.words, position))
 
 
 def _less_secrets(profile: dict[str, str]) -> dict[str, str]:

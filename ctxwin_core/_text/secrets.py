@@ -42,7 +42,7 @@ _SECOND_OF_PAIR = re.compile(r"[/|／:](?:(?<= .) )?(?<!: )[^\s/:]{0,63}[\d!@#$%
 _NAMES = {
     name.replace("_", " "): kind
     for kind, names in {
-        "password": "password passwd passcode passphrase passwort kennwort pwd pw contraseña contrasena "
+        "password": "password passwd passcode passphrase pass passwort kennwort pwd pw contraseña contrasena "
         "passe mdp senha wachtwoord hasło şifre пароль пароля 密码 密碼 口令 パスワード 비밀번호 비번",
         "key": "key apikey accesskey secretkey token secret bearer clé clave chave schlüssel ключ токен "
         "密钥 秘钥 金鑰 令牌 キー トークン 토큰",
@@ -53,9 +53,12 @@ _NAMES = {
 }
 # These also count at the end of a longer name, as in PGPASSWORD or authToken.
 _ENDINGS = ("password", "passwd", "token", "secret", "apikey")
+# This one is a common word, so it counts only in a setting such as DB_PASS=.
+_ONLY_AS = {"pass": r"""pass(?<=[a-z]_pass)(?=["']? ?[=:])"""}
 _NAME = re.compile(
     "|".join(
-        name + "(?![a-z])" * name.isascii() + f"(?<![a-z]{name})" * (name.isascii() and name not in _ENDINGS)
+        _ONLY_AS.get(name)
+        or name + "(?![a-z])" * name.isascii() + f"(?<![a-z]{name})" * (name.isascii() and name not in _ENDINGS)
         for name in _NAMES
     )
 )
@@ -87,7 +90,9 @@ _OTHER_LABEL = re.compile(
 )
 _OWNER = re.compile(r" (?:for|of|on) (?:\w+ )?")
 _OWNER_ENDS = re.compile(r" is |: | ?的?是")
-_REACH, _LONGEST_ANSWER = 48, 64
+_LETTER_BY_DIGIT = re.compile(r"\d(?:[a-z]|(?<=[a-z]\d)|(?<=[a-z][!@#$%^&*_]\d))")
+_REACH, _LONGEST_ANSWER, _LONGEST_RETRY = 48, 64, 400
+_MESSAGES_BEFORE = 6
 
 
 def secret_spans(text: str) -> list[Span]:
@@ -111,19 +116,42 @@ def secret_spans(text: str) -> list[Span]:
     return _merged(found) if found else []
 
 
-def secret_spans_after(before: str, text: str) -> list[Span]:
-    """`secret_spans` of a message that may answer the one before it."""
+def said_before(messages: Sequence[str], at: int) -> Sequence[str]:
+    """The messages that can show a word of this one to be a secret, oldest first."""
+    return messages[max(0, at - _MESSAGES_BEFORE) : at]
+
+
+def secret_spans_after(before: Sequence[str], text: str) -> list[Span]:
+    """`secret_spans` of a message that may answer the one before it, or give an earlier password again."""
     spans = secret_spans(text)
     if before and len(text) <= _LONGEST_ANSWER and len(text.split()) == 1 and not text.strip().isalpha():
         # A bare "hunter2" is known for a password only by the question before it.
-        asked = before[-_LONGEST_ANSWER:].rstrip("?？.。:：! ") + ": "
+        asked = before[-1][-_LONGEST_ANSWER:].rstrip("?？.。:：! ") + ": "
         answers = [(start - len(asked), stop - len(asked)) for start, stop in secret_spans(asked + text)]
         spans = _merged([*spans, *(span for span in answers if span[0] >= 0)])
+    # "Sorry, it's hunter3" names no secret, and has the real one.
+    if before and (retries := like_passwords(text)) and _has_password(before):
+        spans = _merged([*spans, *retries])
     return spans
 
 
-def masked(text: str, before: str = "") -> str:
-    """The text with a marker in place of each secret. `before` is the message before it."""
+def like_passwords(text: str) -> list[Span]:
+    """The words of a short message that mix small letters and digits. An order's number seldom does."""
+    if len(text) > _LONGEST_RETRY or not _LETTER_BY_DIGIT.search(text):
+        return []
+    words = ((word.start(), word[0].rstrip(".?)")) for word in _WORD.finditer(text))
+    return [
+        (start, start + len(word))
+        for start, word in words
+        if len(word) >= 6
+        and _LETTER_BY_DIGIT.search(word)
+        and "/" not in word
+        and _is_value("password", word, False)
+    ]
+
+
+def masked(text: str, *before: str) -> str:
+    """The text with a marker in place of each secret. `before` has the messages before it, oldest first."""
     pieces, reached = [], 0
     for start, stop in secret_spans_after(before, text):
         pieces.append(text[reached:start])
@@ -145,6 +173,12 @@ def _merged(found: list[Span]) -> list[Span]:
             stop = max(stop, reached)
         spans.append((start, stop))
     return spans
+
+
+def _has_password(messages: Sequence[str]) -> bool:
+    text = "\n".join([message[-_LONGEST_RETRY:] for message in messages])
+    names_one = any(_NAMES[name] == "password" for name in _NAME.findall(_lowered(text)))
+    return any(_named(text) if names_one else _after_user_names(text))
 
 
 def _may_have_name(text: str, plain: bytes) -> bool:

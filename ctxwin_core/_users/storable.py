@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from .._history.ledger import Ledger
 from .._history.sizes import running_sum
 from .._notes.markup import OMISSION
-from .._text.secrets import masked
+from .._text.secrets import masked, said_before
 from .records import StoredMessage
 
 _MOST_A_MESSAGE = 16_000
@@ -38,7 +39,7 @@ class Storable:
         transcript, deadlines = ledger.transcript, ledger.treatments.deadlines
         for at in range(self._scanned, stop):
             if at not in deadlines and (
-                text := _stored_text(transcript.words[at], transcript.words[at - 1] if at else "")
+                text := _stored_text(transcript.words[at], said_before(transcript.words, at))
             ):
                 # A reply is often appended with no date, and is of the same day as its question.
                 is_reply = self._messages and not ledger.structure.is_users(at)
@@ -53,9 +54,9 @@ class Storable:
         return self._messages[bisect_left(self._characters, (self._characters[count] // half - 1) * half) : count]
 
 
-def _stored_text(words: str, before: str) -> str:
+def _stored_text(words: str, before: Sequence[str]) -> str:
     if len(words) <= _MOST_A_MESSAGE:
-        return masked(words.strip(), before)
+        return masked(words.strip(), *before)
     # Secrets are looked for before the cut is made, which could split one.
     head, tail = masked(words[:_MOST_A_MESSAGE]), masked(words[-_MOST_A_MESSAGE:])
     return f"{head[: _MOST_A_MESSAGE // 2].strip()} {OMISSION} {tail[-_MOST_A_MESSAGE // 2 :].strip()}"

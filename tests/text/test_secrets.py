@@ -2,7 +2,10 @@ import pytest
 from chats import assistant, user
 
 from ctxwin_core import ContextWindow
+from ctxwin_core._recall.credentials import without_secrets
+from ctxwin_core._recall.query import query_for
 from ctxwin_core._text.secrets import WITHHELD, masked, secret_spans
+from ctxwin_core.stores import SQLiteStore
 
 RANDOM = "q7Zp3LmX9aT2vB8nK4cR6yH1wD5sF0gJ"
 
@@ -21,6 +24,8 @@ RANDOM = "q7Zp3LmX9aT2vB8nK4cR6yH1wD5sF0gJ"
         ("My password is ", "swordfish", "."),
         ("the wifi PASSWORD for guests is ", "Tr0ub4dor&3", " ok"),
         ("password: ", "letmein", ""),
+        ("DB_PASS=", "Xk29fjq0Lm", "\nDB_HOST=db"),
+        ('{"smtp_pass": "', "letmein", '"}'),
         ('{"password": "', "letmein", '"}'),
         ("我的密码是", "abc123", "，别告诉别人"),
         ("Mein Passwort lautet ", "Sommer2024!", ""),
@@ -85,6 +90,7 @@ def test_an_answer_loses_its_secret_and_nothing_else(before, said, kept):
         "My password is incorrect, and my order number is 48377.",
         "I forgot the password for order 48377",
         "T恤背面印上2024",
+        "Boarding pass: LH4021, and --- PASS: TestFee2 in first_pass mode 12345",
         "密码忘了，订单是88213",
         "验证码收不到，手机尾号8821",
         "Send the password link to dana@x.com",
@@ -109,3 +115,36 @@ def test_a_bare_password_is_not_carried_in_the_outline(asked, is_kept):
     log = [user("I cannot log in"), assistant(asked), user("hunter2x"), assistant()]
     log += [*[user("Go on"), assistant("We stock that in oak and in walnut.")] * 200, user("hi")]
     assert ("hunter2x" in str(ContextWindow(max_tokens=2000).fit(log).messages)) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("early", "retry", "word"),
+    [
+        (["My password is Tulip!2291", "Thanks."], "Sorry, typo, it's Tulip!2293.", "Tulip!2293"),
+        (
+            ["My password is Tulip!2291", "Try again.", "No luck", "Hm."],
+            "I also tried maple7741 twice",
+            "maple7741",
+        ),
+        (["密码是 lihua1988", "好的。"], "打错了，是 lihua1989", "lihua1989"),
+        (["Hi", "What is your password?", "hunter2x", "Wrong."], "oh, then hunter3x I think", "hunter3x"),
+    ],
+)
+def test_a_password_that_is_given_again_is_left_out_until_it_is_asked_for(early, retry, word, tmp_path):
+    def log_after(early):
+        said = [(user, assistant)[at % 2](words) for at, words in enumerate([*early, retry, "OK."])]
+        return [*said, *[user("Go on"), assistant("We stock that in oak and in walnut.")] * 200]
+
+    prompts, store = [], SQLiteStore(tmp_path / "memo.db")
+    window = ContextWindow(max_tokens=2000, memo=store, summarizer=lambda prompt: prompts.append(prompt) or "Done.")
+    question = "What did I say earlier? " + retry.replace(word, "")
+    sent = window.fit([*log_after(early), user(question)], scope="1", user="dana").messages
+    assert prompts and word not in str([sent, prompts, window.held_about("dana")])
+    assert word in str(ContextWindow(max_tokens=2000).fit([*log_after(["Hi", "Hello"]), user(question)]).messages)
+    asked = query_for("What is my password?")
+    assert without_secrets(asked, retry, 0, len(retry), *early) == retry
+
+
+def test_an_order_number_or_an_address_after_a_password_is_no_retry():
+    said = "Order NW-48231 goes to dana88@example.com, see docs/page2b"
+    assert masked(said, "My password is Tulip!2291", "Thanks.") == said
