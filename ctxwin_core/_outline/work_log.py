@@ -136,7 +136,7 @@ class WorkLog:
         self._read(ledger, max((stop for start, stop in spans if start < stop), default=0))
         if not (calls := [call for start, stop in spans for call in self._calls[start:stop]]):
             return []
-        ranking, kinds = _ranked(calls), [(call.tool, call.trouble.sign is Sign.FAILED) for call in calls]
+        ranking, kinds = _ranked(calls), [(call.tool, _verdict(call.trouble.sign)) for call in calls]
         everything, drafts = Counter(kinds), _Drafts(style, calls)
 
         def chosen(count: int) -> list[Quoted]:
@@ -343,10 +343,19 @@ def _times(count: int) -> str:
     return f" ×{count}" if count > 1 else ""
 
 
-def _tally(unlisted: Counter[tuple[str, bool]]) -> str:
-    tools = Counter({tool: unlisted[tool, False] + unlisted[tool, True] for tool, _ in unlisted})
+def _verdict(sign: Sign) -> str:
+    return "failed" if sign is Sign.FAILED else str(_Doubt()) if sign >= Sign.ERROR_LINE else ""
+
+
+def _tally(unlisted: Counter[tuple[str, str]]) -> str:
+    """The doubtful calls are counted too, or "1 failed" would say that all the others went well."""
+    tools, verdicts = Counter[str](), dict[str, list[str]]()
+    for (tool, verdict), count in sorted(unlisted.items()):
+        tools[tool] += count
+        if verdict:
+            verdicts.setdefault(tool, []).append(f"{count} {verdict}")
     told = [
-        f"{tool} ×{count}" + (f" ({failed} failed)" if (failed := unlisted[tool, True]) else "")
+        f"{tool} ×{count}" + (f" ({', '.join(verdicts[tool])})" if tool in verdicts else "")
         for tool, count in tools.most_common(_MOST_TALLIED)
     ]
     others = " and others" * (len(tools) > len(told))

@@ -52,6 +52,8 @@ _LABEL = re.compile(
 _OWNER = re.compile(r""" ?:["']([\w-]{0,31}[A-Za-z])["']""", re.ASCII)
 # Most values are one word, so that is tried first.
 _WHOLE_VALUE = re.compile(rf"(?a:{_WORD}|{_AMOUNT}|{_GROUPS}|{_SPACED_PATH}){_UNIT}")
+# "Suites: 1 failed" means nothing without its last word, and "fee.go:12:" is a place in a file.
+_NO_VALUE = re.compile(r"\d{1,6}(?: (?:fail|pass|skip|error|warning|total)|:\s)")
 _STATUS_WORDS = re.compile(r"[\w-]{1,24}(?: \w{1,12})?")
 
 
@@ -103,6 +105,8 @@ def records(output: str) -> Iterator[tuple[str, str]]:
             if is_telling(name.rpartition(" ")[2]) and (status := _status_in(name, found)):
                 fields.append(f"{inner.owner}{name}={status}")
                 inner.statuses.append(fields[-1])
+            elif kind == "bare" and _NO_VALUE.match(output, found.start(kind)):
+                continue
             elif value := _exact_in(given, kind):
                 fields.append(f"{inner.owner}{name}={value}")
                 has_value = True

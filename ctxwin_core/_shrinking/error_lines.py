@@ -21,6 +21,8 @@ _CUES = {
         cue: cue
         for cue in ("o such file", "d not found", "not ok", "tion fault", "n denied", "n refused", "timed out")
     },
+    "CONFLICT": "CONFLICT",
+    "<title>": r"<title>[45]\d\d ",
     # These are common in prose too, so they count only beside a colon, a bracket, a quote or a number.
     **{
         cue: rf"""{cue}(?:(?<=[\d:="'].{cue})|(?<=[\d:]..{cue})|(?<=[="']{cue})| ?[:：\[\]]| [A-Z]+\d)"""
@@ -36,7 +38,8 @@ _ERROR_LINE = re.compile(
     rf"|(?:^|[:\]-] |\[|\d )(?i:{ERROR_WORDS}|fatal(?: error)?|panic)(?: [A-Z]+\d+|\[\w+\])? ?[:：\]]"
     r"|(?:^\s*(?:E +)?|: )(?:\w+\.)*(?:[A-Z]\w*)?(?:Error|Exception)(?: \[\w+\])?: |^Exception in |' panicked at "
     r"|(?:^\s*|[,:=] +|[Ff]ound )[1-9]\d* (?:failed|failing|errors?)\b"
-    r"|^\s*(?:not ok \d|[✗✕✖❌●] |Failed to |Killed\b|Échec )"
+    r"|^\s*(?:not ok \d|[✗✕✖❌●] |Failed to |Killed\b|Échec |CONFLICT \()"
+    r"|(?<=\.\.\.)(?:Failed|FAIL(?:ED)?|ERROR)\s*$|(?<=<title>)[45]\d\d [A-Z]"
     r"|^[\w\s:./\[\]-]{1,120} (?:failed: |timed out|错误 )"
     r"|: (?:No such file or directory|command not found|Permission denied|Connection refused)|Segmentation fault"
     rf"""|\b(?i:(?:status|state|level|severity)["']? ?[:=] ?["']?(?:{FAILED_STATUS}|fatal))\b"""

@@ -23,6 +23,7 @@ _MOST_NESTED = 2
 _LONGEST_GLIMPSE = 80
 
 _LABEL = re.compile(rf"\s*(?:{OBSERVATION}\s*)?", re.IGNORECASE)
+_DOT_LEADER = re.compile(r"\.{5,}")
 _NUMBER = re.compile(r"[:：=> ]-?\d")
 _EXIT_CODE = re.compile(
     r"""[\[<(]?[a-z ]{0,40}(?:exit(?:ed)?(?: with)?(?: exit)?[ _]?(?:code|status)|return[ _]?code|退出码)"""
@@ -141,6 +142,7 @@ def in_quotes(line: str) -> str:
 
 def one_line(text: str, most: int = _LONGEST_PIECE) -> str:
     line = " ".join(COLOURS.sub("", text[: 8 * most]).split())
+    line = _DOT_LEADER.sub("...", line) if "....." in line else line
     return line if len(line) <= most and len(text) <= 8 * most else line[:most].rstrip() + "…"
 
 

@@ -147,6 +147,12 @@ def test_the_count_of_unlisted_calls_names_each_tool_once():
     assert re.search(r"not listed: pay ×\d+ \(\d+ failed\), read_file ×\d+$", lines(*steps, budget=1500)[0])
 
 
+def test_the_count_of_unlisted_calls_does_not_pass_doubtful_ones_off_as_done():
+    results = ["Error: no", "Funds are insufficient", "ok"]
+    steps = [m for n in range(300) for m in step("pay", {"id": f"P-{n}"}, results[n % 3])]
+    assert re.search(r"pay ×\d+ \(\d+ failed, \d+ may have failed\)", lines(*steps, budget=1000)[0])
+
+
 def test_the_heading_does_not_say_that_a_running_turn_is_over():
     assert "are over" not in opening()
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from runs import reads, step
 
 from ctxwin_core import ContextWindow
+from ctxwin_core._recall.values import records
 from ctxwin_core._shrinking.outcomes import Sign, outcome_of
 
 NOISE = "".join(f"step {n} {words(6, n)}\n" for n in range(60))
@@ -68,6 +69,24 @@ def test_a_mention_of_errors_is_no_failure(output):
 
 def test_an_error_in_what_was_read_is_quoted_with_no_verdict():
     assert str(outcome_of(f"{NOISE}12:00 ERROR disk full\n{NOISE}")) == '"12:00 ERROR disk full"'
+
+
+@pytest.mark.parametrize(
+    ("line", "quoted"),
+    [
+        ("black" + "." * 130 + "Failed", "black... Failed"),
+        ("CONFLICT (content): Merge conflict in fee.py", "CONFLICT"),
+        ("<html><head><title>502 Bad Gateway</title></head>", "502 Bad Gateway"),
+    ],
+)
+def test_a_check_that_failed_is_not_hidden_by_later_ones_that_passed(line, quoted):
+    outcome = outcome_of(f"{NOISE}{line}\n{NOISE}mypy{'.' * 60}Passed")
+    assert outcome.sign >= Sign.ERROR_LINE and quoted in outcome.quote
+
+
+def test_a_count_is_not_recalled_without_its_word_nor_a_line_number_as_a_value():
+    output = "fee_test.go:12: got 1\nTest Suites: 1 failed, 60 passed\nbuild_id: B-77"
+    assert [values for values, _ in records(output)] == ["build_id=B-77"]
 
 
 def test_a_result_that_shows_nothing_is_not_called_a_success():
