@@ -23,6 +23,7 @@ from .selection import Gist, Repeats, gist_of
 
 _FEW_CHARACTERS = 40
 _BRIEF_BYTES = 64
+_LONGEST_REQUEST = _LONGEST_CONFIRMATION = 1_000
 _LEAST_ROUGH, _CLEAR_CORRECTION = 0.3, 0.5
 _SURROUNDINGS = 20_000
 _VALUES_FIRST = -(2**40)
@@ -150,6 +151,7 @@ class Quoter:
                     self._outdated.add(position)
         elif quotes:
             quotes += filter(None, map(self._quote, self._amendments(excerpt)))
+            quotes += self._corrections_of_request(excerpt, exchange)
         return quotes
 
     def values(self, passage: int) -> list[Quoted]:
@@ -179,6 +181,22 @@ class Quoter:
                     continue
             kept.append(quote)
         return [_outdated(quote) if quote.position in self._outdated else quote for quote in kept]
+
+    def _corrections_of_request(self, reply: Excerpt, exchange: range) -> Iterator[Quoted]:
+        """A reply such as "I have cancelled it" is out of date once the user takes the request back."""
+        corpus, asked = self._corpus, reply.position - 1
+        is_confirmation = (
+            len(corpus.words[reply.position]) <= _LONGEST_CONFIRMATION and not corpus.names[reply.position]
+        )
+        if not (is_confirmation and asked >= 0 and corpus.by_user[asked]):
+            return
+        request = corpus.words[asked][:_LONGEST_REQUEST]
+        for later in self._setting.corrections_to(asked, request):
+            if later.position not in exchange and self._may_overrule(later.line.text, request):
+                if later.position in self._shown:
+                    self._outdated.add(reply.position)
+                else:
+                    yield later
 
     def _may_overrule(self, later: str, earlier: str) -> bool:
         """A clear correction may overrule anything. A statement may also fall to a later one, or to a few words."""

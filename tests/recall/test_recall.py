@@ -276,6 +276,28 @@ def test_what_the_assistant_took_back_comes_with_its_correction(said, between, l
     assert note.index(said) < note.index(later)
 
 
+@pytest.mark.parametrize("anchors", [False, True])
+@pytest.mark.parametrize(
+    ("asked", "reply", "later", "question"),
+    [
+        (
+            "Close my account.",
+            "I have closed it for good.",
+            "Actually, never mind, keep it.",
+            "Did you say for good?",
+        ),
+        ("It is NW-48213.", "I opened a case for parcel NW-48213.", "oops, it's NW-48231", "What's my parcel?"),
+        ("关掉吧。", "自动续费已关闭。", "不对，还是别关了。", "之前自动续费怎么样了？"),
+    ],
+)
+def test_a_reply_does_not_come_back_as_current_once_its_request_was_taken_back(
+    asked, reply, later, question, anchors
+):
+    log = [user(asked), assistant(reply), user(later), assistant("Done."), *chat(40, seed=1), user(question)]
+    note = text(ContextWindow(max_tokens=2000, anchors=anchors).fit(log).messages[-1])
+    assert f"assistant (may be outdated): {reply}" in note or note.index(reply) < note.index(later)
+
+
 def test_a_short_number_that_recurs_by_chance_is_no_correction():
     early = [
         user(),
