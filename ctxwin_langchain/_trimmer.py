@@ -83,6 +83,15 @@ class ContextTrimmer(_WithOptions):
     async def afit(self, input: LanguageModelInput, config: RunnableConfig | None = None) -> Fitted[BaseMessage]:
         return await self._afit(input, ensure_config(config))
 
+    def record(self, input: LanguageModelInput, config: RunnableConfig | None = None) -> None:
+        """Store a conversation for its user, with the last reply, which no fit has seen."""
+        window, messages, given = self._request(input, ensure_config(config))
+        window.record(messages, scope=given["scope"], user=given["user"], format=MESSAGES)
+
+    async def arecord(self, input: LanguageModelInput, config: RunnableConfig | None = None) -> None:
+        window, messages, given = self._request(input, ensure_config(config))
+        await window.arecord(messages, scope=given["scope"], user=given["user"], format=MESSAGES)
+
     def invoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> list[BaseMessage]:

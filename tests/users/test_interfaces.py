@@ -8,6 +8,7 @@ import pytest
 from dictionary_store import Dictionary
 from langchain.agents import create_agent
 from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import convert_to_messages
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langgraph.graph import START, MessagesState, StateGraph
@@ -157,6 +158,15 @@ def test_a_trimmer_in_a_graph_takes_the_user_from_the_context_and_no_other_key_w
     for key, is_remembered in (("user_id", False), ("user", False), ("ctxwin_user", True)):
         sent = trimmer.invoke(ASKED, {"configurable": {"thread_id": key, key: "dana"}})
         assert ("peanuts" in str(sent)) == is_remembered
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_trimmer_records_a_last_reply(is_async):
+    trimmer = ContextTrimmer(max_tokens=4000, memo=InMemoryStore())
+    monday, tuesday = ({"configurable": {"thread_id": day, "ctxwin_user": "dana"}} for day in ("monday", "tuesday"))
+    log = convert_to_messages([("human", SAID), ("ai", REPLY)])
+    asyncio.run(trimmer.arecord(log, monday)) if is_async else trimmer.record(log, monday)
+    assert REPLY in str(trimmer.invoke(ASKED, tuesday))
 
 
 def test_a_database_chat_store_keeps_nothing_derived_of_a_forgotten_user(tmp_path):
