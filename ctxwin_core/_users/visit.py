@@ -22,6 +22,8 @@ from .recording import Recorder
 from .records import Conversation, StoredMessage
 from .storable import Storable
 
+_MOST_GENERATIONS = 4
+
 
 class Visit:
     """Call `open` before any other work, so that a `forget` which comes later is noticed."""
@@ -34,12 +36,12 @@ class Visit:
         self._is_new = False
         self.as_of = time.time()
 
-    def open(self) -> Plan[None]:
+    def open(self, *, creates: bool = True) -> Plan[None]:
         """Bring the list of the user's conversations up to date. With the store down, there are none."""
         users, with_profiles, earlier = self._users, self._key[1], self._users.generation
         known: Archive = users.results.get(earlier, self._key) or Archive()
         keys = keys_to_watch(known, [own.slot for own in known.of_scope(self._scope)], with_profiles)
-        answer = yield from users.open(keys=keys)
+        answer = yield from users.open(creates=creates, keys=keys)
         known = known if users.generation is earlier else Archive()
         self._archive = (
             (yield from with_current_heads(known, users, keys, answer, with_profiles))
@@ -53,11 +55,13 @@ class Visit:
         was_known = bool(self._own())
         yield from self._record(log)
         users = self._users
-        if users.is_forgotten and (was_known or users.began_generation):
-            # The generation also ends when another of the user's conversations is forgotten, or when two first
-            # requests each begin one. Neither may cost this conversation its write.
-            self._users = self._access.for_user()
-            yield from self.open()
+        # The generation also ends when another of the user's conversations is forgotten, or when first requests
+        # each begin one in a store with nothing atomic. Neither may cost this conversation its write.
+        for _ in range(_MOST_GENERATIONS):
+            if not self._users.is_forgotten:
+                break
+            may_begin, self._users = was_known or self._users.began_generation, self._access.for_user()
+            yield from self.open(creates=may_begin)
             if self._own() or not was_known:
                 yield from self._record(log)
             else:

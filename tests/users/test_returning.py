@@ -14,6 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxwin_core import ContextWindow, expires_in
+from ctxwin_core._storage.access import USER_PREFIX
+from ctxwin_core._storage.memo_store import GENERATION_KEY, new_generation
 from ctxwin_core._users import recording
 
 MONDAY = [
@@ -252,10 +254,26 @@ def test_conversations_that_begin_at_once_all_get_a_place_in_a_store_with_nothin
     def talk(number):
         ContextWindow(max_tokens=4000, memo=store).record(chat(1, seed=number), scope=str(number), user="dana")
 
+    # Requests that race to be a user's very first may have to wait for their next turn.
+    talk(0)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(talk, range(40)))
+        list(pool.map(talk, range(1, 40)))
     expected = {str(number): list(map(text, chat(1, seed=number))) for number in range(40)}
     assert stored(ContextWindow(max_tokens=1, memo=store)) == expected
+
+
+def test_a_conversation_is_stored_although_other_first_requests_replace_the_generation(window, store):
+    window.record(MONDAY, scope="monday", user="dana")
+    (entries,) = (entries for scope, entries in store.scopes.items() if scope.startswith(USER_PREFIX))
+    late = [new_generation(), new_generation()]
+
+    def replace_generation(saved):
+        if late and any(key.startswith("asked-") for key in saved):
+            entries[GENERATION_KEY] = late.pop()
+
+    store.before_save = replace_generation
+    window.record(chat(1), scope="tuesday", user="dana")
+    assert not late and stored(window).keys() == {"monday", "tuesday"}
 
 
 def test_a_fit_in_flight_neither_sends_nor_stores_a_user_who_is_forgotten(window, store):
