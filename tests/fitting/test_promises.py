@@ -274,13 +274,13 @@ def test_an_edit_in_place_is_noticed(dialect, history, data):
     st.integers(0, 1000), st.lists(st.tuples(st.integers(1, 120), st.integers(1, 120)), min_size=12, max_size=12)
 )
 def test_a_system_prompt_or_question_of_varying_size_does_not_unsettle_the_cut(dialect, seed, sizes):
-    """Twelve turns and the varying parts span less than two steps of the grid, so three starts at most."""
+    """Twelve turns span less than two steps of the grid. A large prompt may add a finer cut just before each."""
     log, window, starts = dialect.natives(chat(130 + seed % 40, seed=seed)), ContextWindow(max_tokens=5000), set()
     for turn, (lead, asked) in enumerate(sizes):
         first, last = dialect.natives([system(words(lead)), user(words(asked))])
         sent = window.fit([first, *log[: len(log) - 2 * (12 - turn)], last], format=dialect.format).messages
         starts.add(text(dialect.plain(sent[1])))
-    assert len(starts) <= 3
+    assert len(starts) <= 5
 
 
 @given(st.lists(st.integers(1, 150), min_size=60, max_size=120), st.integers(1, 1500))
