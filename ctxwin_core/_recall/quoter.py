@@ -192,7 +192,9 @@ class Quoter:
             return
         request = corpus.words[asked][:_LONGEST_REQUEST]
         for later in self._setting.corrections_to(asked, request):
-            if later.position not in exchange and self._may_overrule(later.line.text, request):
+            # A question is put right at once or not at all.
+            is_in_time = later.position == reply.position + 1 or not is_question(request)
+            if is_in_time and later.position not in exchange and self._may_overrule(later.line.text, request):
                 if later.position in self._shown:
                     self._outdated.add(reply.position)
                 else:
