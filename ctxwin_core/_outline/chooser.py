@@ -136,10 +136,8 @@ class Chooser:
             said = self._messages[at]
             lasting, revises, _, pasted, kept = self._readings.reading(said)
             # A correction comes along with what it changes. On its own it is worth less than its score.
-            as_correction = (revises / 2 if revises > 0 else revises) - _REVISION_PENALTY
-            worth = (lasting if lasting > as_correction else as_correction) - log(
-                said.tokens * kept + 2 * LINE_TOKENS
-            )
+            worth = max(lasting, min(revises, revises / 2) - _REVISION_PENALTY)
+            worth -= log(said.tokens * kept + 2 * LINE_TOKENS)
             worth += _NOVELTY_BONUS * (novelty[said.text] - _USUAL_NOVELTY) + _RECENCY_BONUS * at / count
             if copies := patterns.get(pattern := self._readings.pattern(said.text), 0):
                 # "Room 4 is free" may matter beside "Room 7 is free", but not beside a hundred of them.

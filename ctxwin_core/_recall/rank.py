@@ -51,7 +51,10 @@ class Ranking(NamedTuple):
     rarest_first: Sequence[Term] = ()
     """The question's own terms that were found."""
     users: Iterable[int] = ()
-    """For a request that does not speak of the past, the user's passages that match it at all, best first."""
+    """For a request that does not speak of the past, the user's passages that match it at all, best first.
+
+    They can be gone through only once.
+    """
 
 
 class _Worth(dict[int, float]):
@@ -117,10 +120,8 @@ def rank(
         ring_0 = mask_at(at, 0)
         ring_1 = ring_0 | mask_at(at - 1, 0)
         # An assistant's reply to a message on another subject has left this one. Named people may stay on it.
-        if (
-            not (ring_1 or similarity or at + 1 in masks or names[positions[at]])
-            and kinds[at - 1 : at + 1] == _REPLY
-        ):
+        is_near_a_hit = ring_1 or similarity or at + 1 in masks
+        if not is_near_a_hit and kinds[at - 1 : at + 1] == _REPLY and not names[positions[at]]:
             continue
         ring_2 = ring_1 | mask_at(at - 2, 0) | mask_at(at + 1, 0)
         ring_3 = ring_2 | mask_at(at - 3, 0) | mask_at(at + 2, 0)
