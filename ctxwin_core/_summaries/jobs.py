@@ -34,7 +34,8 @@ class _Running(NamedTuple):
     """Other requests wait on this record of a running job."""
 
     until: float
-    done: Future[None]
+    done: Future[bool]
+    """Its result is True if the job was cut off, as by a cancelled request. One that waits then takes it over."""
     is_background: bool
     loop: AbstractEventLoop | None
     """The caller's event loop, if the job needs it for an async function."""
@@ -65,11 +66,14 @@ class Jobs:
                 functools.partial(release, job, cache.access) if cache.is_stored else None,
             )
             return None
-        with self._lock:
-            running = self._running.setdefault(key, own := _running_for(seconds))
-        if running is own:
-            return (yield from self._tracked(key, work(job, kind, cache)))
-        yield from access.attempt(kind.role, only(Wait(running.done, seconds)))
+        deadline, is_undone = time.monotonic() + seconds, True
+        while is_undone:
+            with self._lock:
+                running = self._running.setdefault(key, own := _running_for(seconds))
+            if running is own:
+                return (yield from self._tracked(key, work(job, kind, cache)))
+            waiting = only(Wait(running.done, max(0, deadline - time.monotonic())))
+            is_undone = bool((yield from access.attempt(kind.role, waiting)))
         return None
 
     def start(
@@ -98,7 +102,7 @@ class Jobs:
         try:
             in_thread(run, self._tracked(key, plan), loop)
         except RuntimeError:
-            self._finish(key)
+            self._finish(key, is_cut_off=True)
             access.problems.append(f"no thread could be started for the {kind.role}")
 
     def wait(self, timeout: float | None) -> bool:
@@ -120,19 +124,22 @@ class Jobs:
                 run(running.at_exit())
 
     def _tracked(self, key: Hashable, plan: Plan[T]) -> Plan[T]:
+        is_cut_off = True
         try:
-            return (yield from plan)
+            outcome = yield from plan
+            is_cut_off = False
+            return outcome
         finally:
-            self._finish(key)
+            self._finish(key, is_cut_off)
 
-    def _finish(self, key: Hashable) -> None:
+    def _finish(self, key: Hashable, is_cut_off: bool) -> None:
         with self._lock:
             running = self._running.pop(key)
-        running.done.set_result(None)
+        running.done.set_result(is_cut_off)
 
 
 def _running_for(seconds: float) -> _Running:
-    done: Future[None] = Future()
+    done: Future[bool] = Future()
     # So that a waiter who gives up cannot cancel it.
     done.set_running_or_notify_cancel()
     return _Running(time.monotonic() + seconds, done, is_background=False, loop=None, at_exit=None)

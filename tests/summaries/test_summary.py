@@ -29,6 +29,7 @@ from hypothesis import strategies as st
 
 from ctxwin_core import ContextWindow
 from ctxwin_core._process import process
+from ctxwin_core._runtime.plans import Wait
 
 LOG = numbered(300)
 count = ContextWindow(max_tokens=1).count
@@ -294,6 +295,33 @@ def test_a_cancelled_request_does_not_block_the_next():
 
     window, started = window_with(summarize), asyncio.Event()
     assert summary_in(asyncio.run(talk())) == "Digest."
+
+
+def test_one_of_the_requests_that_wait_for_a_cancelled_one_takes_its_job_over(monkeypatch):
+    async def summarize(prompt):
+        prompts.append(prompt)
+        if not started.is_set():
+            started.set()
+            await asyncio.sleep(60)
+        return "Digest."
+
+    def counted_wait(*arguments):
+        waits.release()
+        return Wait(*arguments)
+
+    async def talk():
+        first = asyncio.create_task(window.afit(LOG[:71]))
+        await started.wait()
+        others = [asyncio.create_task(window.afit(LOG[:71])) for _ in range(3)]
+        for _ in others:
+            assert await asyncio.to_thread(waits.acquire, timeout=10)
+        first.cancel()
+        return await asyncio.wait_for(asyncio.gather(*others), 10)
+
+    window, prompts, started, waits = window_with(summarize), [], asyncio.Event(), threading.Semaphore(0)
+    monkeypatch.setattr("ctxwin_core._summaries.jobs.Wait", counted_wait)
+    assert list(map(summary_in, asyncio.run(talk()))) == ["Digest."] * 3
+    assert len(prompts) == 2
 
 
 def test_forget_clears_one_conversation_and_a_running_job_does_not_bring_it_back():
